@@ -1,0 +1,109 @@
+/*
+ * cloudevents.c
+ *	  An event as CloudEvents 1.0.
+ */
+#include "relay/cloudevents.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+#define MAX_ATTRIBUTES 10
+#define MICROSECONDS 1000000
+
+/* RFC 3339 in UTC. Neighbouring events mostly share everything but the fraction. */
+static const char *
+format_time(int64_t microseconds)
+{
+	static char text[64];
+	static size_t fraction_at;
+	static time_t formatted_second;
+	int64_t fraction = (microseconds % MICROSECONDS + MICROSECONDS) % MICROSECONDS;
+	time_t second = (time_t) (microseconds / MICROSECONDS - (microseconds % MICROSECONDS < 0));
+
+	if (fraction_at == 0 || second != formatted_second)
+	{
+		struct tm fields = {0};
+
+		gmtime_r(&second, &fields);
+		fraction_at = (size_t) snprintf(text, sizeof(text), "%04d-%02d-%02dT%02d:%02d:%02d.000000Z",
+										fields.tm_year + 1900, fields.tm_mon + 1, fields.tm_mday,
+										fields.tm_hour, fields.tm_min, fields.tm_sec) -
+					  sizeof("000000");
+		formatted_second = second;
+	}
+	for (size_t digit = 6; digit > 0; digit--, fraction /= 10)
+		text[fraction_at + digit - 1] = (char) ('0' + fraction % 10);
+	return text;
+}
+
+static EventHeader *
+add_attribute(EventHeader *next, const char *name, const char *value)
+{
+	if (value != NULL)
+		*next++ = (EventHeader){name, value};
+	return next;
+}
+
+const EventHeader *
+cloudevent_attributes(const Event *event)
+{
+	static EventHeader attributes[MAX_ATTRIBUTES + 1];
+	static Buffer source;
+	static char version[24];
+	EventHeader *next = attributes;
+
+	buffer_reset(&source);
+	buffer_append_text(&source, "/outbox/");
+	buffer_append_percent_encoded(&source, event->topic, is_plain_in_url);
+	if (event->has_version)
+		(void) snprintf(version, sizeof(version), "%" PRId64, event->version);
+
+	next = add_attribute(next, "specversion", "1.0");
+	next = add_attribute(next, "id", event->id);
+	next = add_attribute(next, "source", source.data);
+	next = add_attribute(next, "type", event->type ? event->type : event->topic);
+	next = add_attribute(next, "time", format_time(event->published_at));
+	next = add_attribute(next, "partitionkey", event->key);
+	next = add_attribute(next, "outboxversion", event->has_version ? version : NULL);
+	next = add_attribute(next, "outboxheaders", event->headers_json);
+	next = add_attribute(next, "traceparent", event_header(event, "traceparent"));
+	next = add_attribute(next, "tracestate", event_header(event, "tracestate"));
+	next->name = NULL;
+	return attributes;
+}
+
+const char *
+cloudevent_content_type(const Event *event)
+{
+	return event->body_is_json ? "application/json" : "application/octet-stream";
+}
+
+void
+cloudevent_append_json(Buffer *buffer, const Event *event)
+{
+	buffer_append_text(buffer, "{\"");
+	for (const EventHeader *attribute = cloudevent_attributes(event); attribute->name; attribute++)
+	{
+		buffer_append_text(buffer, attribute->name);
+		buffer_append_text(buffer, "\":");
+		buffer_append_json_string(buffer, attribute->value);
+		buffer_append_text(buffer, ",\"");
+	}
+	buffer_append_text(buffer, "datacontenttype\":\"");
+	buffer_append_text(buffer, cloudevent_content_type(event));
+
+	/* The payload is never parsed here, so its numbers stay as they are stored. */
+	if (event->body_is_json)
+	{
+		buffer_append_text(buffer, "\",\"data\":");
+		buffer_append(buffer, event->body, event->body_length);
+		buffer_append_char(buffer, '}');
+	}
+	else
+	{
+		buffer_append_text(buffer, "\",\"data_base64\":\"");
+		buffer_append_base64(buffer, event->body, event->body_length);
+		buffer_append_text(buffer, "\"}");
+	}
+}

@@ -1,0 +1,66 @@
+/*
+ * event.h
+ *	  One leased event, as a sink sees it.
+ */
+#ifndef RELAY_EVENT_H
+#define RELAY_EVENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define UUID_BYTES 16
+#define UUID_TEXT_SIZE 37
+
+/* All text is UTF-8 and ends in a NUL. It may hold any other character. */
+typedef struct Event
+{
+	char id[UUID_TEXT_SIZE];
+	const char *topic;
+	const char *key;  /* or NULL */
+	const char *type; /* or NULL */
+
+	const char *body; /* the payload: JSON text, or any bytes */
+	size_t body_length;
+	bool body_is_json;
+
+	const char *headers_json; /* or NULL */
+	const char *header_pairs; /* read with event_next_header() */
+	size_t header_pairs_length;
+
+	bool has_version;
+	int64_t version;
+	int64_t published_at; /* microseconds since 1970 */
+	int attempt;
+
+	/* The sink's own, while it holds the event. */
+	struct Event *next;
+	int64_t sink_number;
+} Event;
+
+typedef struct EventHeader
+{
+	const char *name;
+	const char *value;
+} EventHeader;
+
+/* A first-in, first-out list through Event.next. All zeroes is empty. */
+typedef struct EventQueue
+{
+	Event *head;
+	Event *tail;
+	int length;
+} EventQueue;
+
+/* Steps through the headers; start with "EventHeader header = {0}". */
+extern bool event_next_header(const Event *event, EventHeader *header);
+
+/* The value of the header with this name, in any letter case, or NULL. */
+extern const char *event_header(const Event *event, const char *name);
+
+extern void queue_push(EventQueue *queue, Event *event);
+
+/* NULL when the queue is empty. */
+extern Event *queue_pop(EventQueue *queue);
+
+#endif
