@@ -1,0 +1,243 @@
+/*
+ * access.c
+ *	  Capabilities: who may call what, and on which names.
+ *
+ * A backend keeps the grants of the role that last asked.  A trigger on the
+ * table of grants, and any change to roles or memberships, makes it forget.
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "core/access.h"
+#include "core/args.h"
+#include "core/names.h"
+#include "core/sql.h"
+#include "core/store.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+enum
+{
+	GRANT_GRANTEE,
+	GRANT_CAPABILITY,
+	GRANT_NAMES,
+	GRANT_COLUMNS
+};
+
+static TableDef grant_table = {"access_grant", GRANT_COLUMNS, {"access_grant_pkey"}};
+
+static const char *const capability_names[] = {"publish", "consume", "claim", "saga", "coordinate", "monitor", "admin", NULL};
+
+/* What the names of a grant are, for the capabilities that have them. */
+static const char *const capability_objects[CAP_ADMIN + 1] = {"topic", "subscription", "scope", "saga"};
+
+static struct
+{
+	bool		valid;
+	uint64		invalidations;
+	Oid			role;
+	List	   *patterns[CAP_ADMIN + 1];
+	MemoryContext memory;
+}			cached;
+
+Oid
+extension_owner(void)
+{
+	if (!grant_table.resolved)
+	{
+		Store		grants;
+
+		store_open(&grants, &grant_table, AccessShareLock);
+		store_close(&grants);
+	}
+	return grant_table.owner;
+}
+
+static void
+roles_changed(Datum arg, int cache, uint32 hash)
+{
+	cached.valid = false;
+	cached.invalidations++;
+}
+
+static void
+relation_changed(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == grant_table.oid)
+		roles_changed(arg, 0, 0);
+}
+
+static void
+remember_grant(Capability capability, const char *pattern)
+{
+	MemoryContext caller = MemoryContextSwitchTo(cached.memory);
+
+	cached.patterns[capability] = lappend(cached.patterns[capability], cstring_to_text(pattern));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+load_grants(Oid role)
+{
+	uint64		invalidations = cached.invalidations;
+	Store		grants;
+	StoreScan	scan;
+
+	if (cached.memory == NULL)
+	{
+		cached.memory = AllocSetContextCreate(TopMemoryContext, "outbox grants", ALLOCSET_SMALL_SIZES);
+		CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+		CacheRegisterSyscacheCallback(AUTHOID, roles_changed, (Datum) 0);
+		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, roles_changed, (Datum) 0);
+		CacheRegisterSyscacheCallback(DATABASEOID, roles_changed, (Datum) 0);
+	}
+	cached.valid = false;
+	memset(cached.patterns, 0, sizeof(cached.patterns));
+	MemoryContextReset(cached.memory);
+
+	store_open(&grants, &grant_table, AccessShareLock);
+	if (has_privs_of_role(role, grant_table.owner))
+		remember_grant(CAP_ADMIN, "*");
+	store_scan_begin(&scan, &grants, 0, SnapshotSelf, NULL, 0);
+	while (store_scan_next(&scan, ForwardScanDirection))
+	{
+		if (has_privs_of_role(role, DatumGetObjectId(scan.values[GRANT_GRANTEE])))
+			remember_grant(check_choice(scan.values[GRANT_CAPABILITY], "capability", capability_names),
+						   TextDatumGetCString(scan.values[GRANT_NAMES]));
+	}
+	store_scan_end(&scan);
+	store_close(&grants);
+
+	cached.role = role;
+	cached.valid = cached.invalidations == invalidations;
+}
+
+bool
+access_has(Capability capability, const text *name)
+{
+	ListCell   *cell;
+
+	if (!cached.valid || cached.role != GetUserId())
+		load_grants(GetUserId());
+	if (cached.patterns[CAP_ADMIN] != NIL)
+		return true;
+	foreach(cell, cached.patterns[capability])
+	{
+		if (name == NULL || name_matches(lfirst(cell), name))
+			return true;
+	}
+	return false;
+}
+
+void
+access_require(Capability capability, const text *name)
+{
+	const char *role;
+
+	if (access_has(capability, name))
+		return;
+	role = GetUserNameFromId(GetUserId(), false);
+	ereport(ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 name != NULL && capability_objects[capability] != NULL
+			 ? errmsg("permission denied for %s %s", capability_objects[capability], quoted(name))
+			 : errmsg("permission denied for outbox"),
+			 errdetail("Role %s lacks the %s capability.", quoted_cstring(role), capability_names[capability]),
+			 errhint("An admin can grant it with outbox.grant_access().")));
+}
+
+void
+access_require_some(void)
+{
+	for (int capability = 0; capability < CAP_ADMIN; capability++)
+	{
+		if (access_has(capability, NULL))
+			return;
+	}
+	ereport(ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for outbox"),
+			 errdetail("Role %s has no capability.", quoted_cstring(GetUserNameFromId(GetUserId(), false))),
+			 errhint("An admin can grant one with outbox.grant_access().")));
+}
+
+/* Checks the arguments of grant_access or revoke_access, and runs the statement on them. */
+static void
+change_grant(FunctionCallInfo fcinfo, const char *function, const char *statement)
+{
+	const char *grantee = NameStr(*DatumGetName(arg_required(fcinfo, 0, "grantee")));
+	Capability	capability = arg_choice(fcinfo, 1, "capability", capability_names);
+	text	   *names = arg_name(fcinfo, 2, "names");
+	Oid			role;
+
+	if (grantee[0] == '\0')
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("grantee must not be empty"),
+				 errhint("Give the name of a role.")));
+	if (capability_objects[capability] == NULL && !text_equal(names, cstring_to_text("*")))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("names must be '*' for the %s capability", capability_names[capability]),
+				 errhint("Only publish, consume, claim and saga can be limited to some names.")));
+	access_require(CAP_ADMIN, NULL);
+	require_writable(function);
+
+	role = get_role_oid(grantee, true);
+	if (!OidIsValid(role))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("role %s does not exist", quoted_cstring(grantee)),
+				 errhint("Give the role's name as pg_roles shows it. PUBLIC cannot hold a capability.")));
+
+	/* The OID of a dropped role may one day name another. */
+	sql_run("DELETE FROM outbox.access_grant WHERE grantee::oid NOT IN (SELECT oid FROM pg_roles)");
+	sql_run(statement, SQL_OID(role), SQL_CSTRING(capability_names[capability]), SQL_TEXT(names));
+}
+
+PG_FUNCTION_INFO_V1(outbox_grant_access);
+Datum
+outbox_grant_access(PG_FUNCTION_ARGS)
+{
+	change_grant(fcinfo, "grant_access", "INSERT INTO outbox.access_grant VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_revoke_access);
+Datum
+outbox_revoke_access(PG_FUNCTION_ARGS)
+{
+	change_grant(fcinfo, "revoke_access",
+				 "DELETE FROM outbox.access_grant WHERE grantee::oid = $1 AND capability = $2 AND names = $3");
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_grants_changed);
+Datum
+outbox_grants_changed(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR,
+				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				 errmsg("outbox._grants_changed() must be called as a trigger")));
+	CacheInvalidateRelcache(((TriggerData *) fcinfo->context)->tg_relation);
+	return PointerGetDatum(NULL);
+}
+
+PG_FUNCTION_INFO_V1(outbox_require_monitor);
+Datum
+outbox_require_monitor(PG_FUNCTION_ARGS)
+{
+	access_require(CAP_MONITOR, NULL);
+	PG_RETURN_BOOL(true);
+}
+
+PG_FUNCTION_INFO_V1(outbox_sees_payloads);
+Datum
+outbox_sees_payloads(PG_FUNCTION_ARGS)
+{
+	access_require(CAP_MONITOR, NULL);
+	PG_RETURN_BOOL(access_has(CAP_ADMIN, NULL));
+}

@@ -1,0 +1,37 @@
+/*
+ * lock.h
+ *	  Locks on things that are not rows.
+ *
+ * They are advisory locks in spaces that pg_advisory_lock() cannot reach, so
+ * they show in pg_locks, take part in deadlock detection, follow savepoints
+ * and pass to a prepared transaction.  They last until the transaction ends.
+ */
+#ifndef OUTBOX_LOCK_H
+#define OUTBOX_LOCK_H
+
+#include "storage/lockdefs.h"
+
+/* pg_locks.objsubid shows these numbers. */
+typedef enum LockSpace
+{
+	LOCK_SPACE_RETENTION = 20224,
+	LOCK_SPACE_SUBSCRIPTION,
+	LOCK_SPACE_LANE,
+	LOCK_SPACE_KEY,
+	LOCK_SPACE_STREAM,
+	LOCK_SPACE_GLOBAL,
+	LOCK_SPACE_BRANCH,
+	LOCK_SPACE_SAGA,
+	LOCK_SPACE_MAINTENANCE
+} LockSpace;
+
+/* An id for a name, or for a name and a key.  Never store it: it depends on the platform. */
+extern uint64 lock_id(const text *name, const text *key);
+
+extern void lock_acquire(LockSpace space, uint64 id, LOCKMODE mode);
+extern bool lock_try(LockSpace space, uint64 id, LOCKMODE mode);
+
+/* Undoes one acquisition.  The current resource owner must be the one that took it. */
+extern void lock_release(LockSpace space, uint64 id, LOCKMODE mode);
+
+#endif

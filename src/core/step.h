@@ -1,0 +1,32 @@
+/*
+ * step.h
+ *	  The work that a part hands to outbox.maintain().
+ *
+ * Each part exports an array of steps that ends with a NULL name.
+ */
+#ifndef OUTBOX_STEP_H
+#define OUTBOX_STEP_H
+
+typedef struct MaintenanceStep
+{
+	const char *name;
+
+	/*
+	 * Does a small, bounded piece of work, and says whether more is due at
+	 * once.  Two backends may run it at the same time.  When nothing is due it
+	 * is cheap and writes nothing.
+	 */
+	bool		(*run) (void);
+
+	/* How long to leave it alone once nothing is due. */
+	int			period_ms;
+
+	/*
+	 * A step normally runs under try_in_subtransaction(), and is committed
+	 * afterwards.  With this set it runs at the top level instead, where it may
+	 * call procedure_commit(), and it must catch its own errors.
+	 */
+	bool		commits;
+} MaintenanceStep;
+
+#endif

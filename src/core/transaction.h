@@ -1,0 +1,31 @@
+/*
+ * transaction.h
+ *	  Subtransactions that may fail, and procedures that commit.
+ */
+#ifndef OUTBOX_TRANSACTION_H
+#define OUTBOX_TRANSACTION_H
+
+#include "fmgr.h"
+
+/*
+ * Runs work(arg) in a subtransaction, in the current memory context and with
+ * an active snapshot.  Returns NULL, or the error after rolling the work back.
+ * A cancel or statement timeout is raised, never returned.
+ */
+extern ErrorData *try_in_subtransaction(void (*work) (void *arg), void *arg);
+
+/*
+ * A procedure brackets its work with procedure_begin(), which raises 25001
+ * inside a transaction block or function, and procedure_end().  Between them
+ * the current memory context outlives commits, no snapshot is active, and
+ * every transaction is READ COMMITTED.  procedure_begin() commits, so detoast
+ * the arguments first.  A background worker passes a NULL fcinfo.
+ */
+extern void procedure_begin(FunctionCallInfo fcinfo, const char *name);
+extern void procedure_commit(void);
+extern void procedure_end(void);
+
+/* Sleeps, and answers a cancel at once.  It may return early. */
+extern void pause_for(long milliseconds);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * module.c
+ *	  Start-up of the library.  It is in the top layer because it reaches all others.
+ */
+#include "postgres.h"
+
+#include "core/compat.h"
+#include "core/settings.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	settings_define();
+	MarkGUCPrefixReserved("outbox");
+}
