@@ -1,0 +1,90 @@
+# "make" and "make install" are a plain PGXS build.  The commands that bring
+# their own packages and server (test, demo, lint ...) are in
+# scripts/commands.mk, and must be reachable while pg_config is missing.
+
+PG_CONFIG ?= pg_config
+
+override srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/outbox.control)
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+
+include $(srcdir)/scripts/commands.mk
+
+ifneq ($(filter-out $(COMMANDS),$(or $(MAKECMDGOALS),all)),)
+
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifeq ($(PGXS),)
+$(error no PostgreSQL server development files found through "$(PG_CONFIG)": run "make deps", or set PG_CONFIG)
+endif
+
+# The parts of the extension, lowest layer first.
+PARTS = core events delivery idempotency global saga maintenance
+
+# $(call sources,PATTERNS): the matching files, named from the top of the tree.
+sources = $(patsubst $(srcdir)/%,%,$(foreach pattern,$(1),$(sort $(wildcard $(srcdir)/$(pattern)))))
+
+# $(call part_sql,PART): a part's SQL files, in the order in which they load.
+part_sql = $(call sources,src/$(1)/tables.sql src/$(1)/access.sql) \
+	$(filter-out %/tables.sql %/access.sql %/views.sql,$(call sources,src/$(1)/*.sql)) \
+	$(call sources,src/$(1)/views.sql)
+
+EXTENSION = outbox
+MODULE_big = outbox
+OBJS := $(patsubst %.c,%.o,$(call sources,$(PARTS:%=src/%/*.c)))
+DATA := $(call sources,src/upgrade/outbox--*--*.sql)
+DATA_built = outbox--$(EXTVERSION).sql
+EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags build
+
+# FLAVOR_FLAGS goes to the compiler and the linker; see scripts/build.
+PG_CPPFLAGS = -I$(srcdir)/src -I$(includedir) -DOUTBOX_VERSION='"$(EXTVERSION)"'
+PG_CFLAGS = $(FLAVOR_FLAGS)
+SHLIB_LINK = $(libpq)
+
+NO_INSTALLCHECK = 1
+override with_llvm = no
+override autodepend = no
+
+include $(PGXS)
+
+# Out of tree, only sources may come from the tree: VPATH would also find the
+# objects of a plain build there.
+VPATH =
+vpath %.c $(srcdir)
+vpath %.control $(srcdir)
+
+# $(call replace_if_changed,FILE): keeps FILE's time unless FILE.new differs.
+replace_if_changed = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new $(1); fi
+
+# Another server or other flags make every object stale.
+.build-flags: FORCE
+	@echo $(VERSION) $(includedir_server) $(EXTVERSION) $(FLAVOR_FLAGS) >$@.new
+	@$(call replace_if_changed,$@)
+
+%.o: %.c .build-flags
+	@$(MKDIR_P) $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+# PGXS has a rule of its own for objects, which would be preferred to ours.
+%.o: %.c
+
+-include $(wildcard src/*/*.d src/*/*/*.d)
+
+$(DATA_built): FORCE
+	@{ printf '%s\n' '\echo Use "CREATE EXTENSION outbox" to load this file. \quit'; \
+	  for file in $(foreach part,$(PARTS),$(call part_sql,$(part))); do \
+	    printf '\n-- %s\n\n' $$file; cat $(srcdir)/$$file || exit; \
+	  done; } >$@.new
+	@$(call replace_if_changed,$@)
+
+-include $(srcdir)/src/relay/relay.mk
+
+# Runs against the server that PGHOST and PGPORT name, after "make install".
+installcheck:
+	cd $(srcdir) && PATH="$(bindir):$$PATH" OUTBOX_PGXS_SRC='$(abspath $(top_builddir))/src' \
+	  OUTBOX_RESULTS='$(CURDIR)/build/results' test/run --existing-server $(or $(TESTS),regress isolation)
+
+.PHONY: FORCE installcheck
+
+endif
