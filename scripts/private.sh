@@ -29,10 +29,10 @@ make_sandbox() {
 # files relative to its own path, so the folders keep their places under one
 # root; a flat copy would silently use the original's share folder.
 copy_server() {
-	local pg_config=$1 dir
+	local original=$1 dir
 
 	for dir in --bindir --pkglibdir --sharedir; do
-		dir=$("$pg_config" "$dir")
+		dir=$("$original" "$dir")
 		mkdir -p "$sandbox/install$dir"
 		tar -c -C "$dir" --exclude=./bitcode --exclude=./man --exclude='*.a' . |
 			tar -x -C "$sandbox/install$dir"
@@ -50,7 +50,7 @@ run_in_sandbox() {
 
 	# In the background, so that a signal to this script is acted on at once.
 	(
-		cd "$sandbox/tree"
+		cd "$sandbox/tree" || exit
 		unset MAKEFLAGS MFLAGS MAKELEVEL PGHOST PGHOSTADDR PGPORT PGUSER PGDATABASE PGDATA \
 			PGSERVICE PGOPTIONS PGSSLMODE PGTARGETSESSIONATTRS
 		exec "${unprivileged[@]}" env --default-signal=INT,QUIT \

@@ -74,7 +74,7 @@ sub fails_with
 {
 	my ($node, $sql, $expected, $name, %options) = @_;
 
-	local $Test::Builder::Level = $Test::Builder::Level + 1;    ## no critic (ProhibitPackageVars)
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	return is(sqlstate($node, $sql, %options), $expected, $name);
 }
 
@@ -90,7 +90,7 @@ sub session
 sub poll_until
 {
 	my ($what, $condition) = @_;
-	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;    ## no critic (ProhibitPackageVars)
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 	my $pause    = 0.005;
 
 	while (time < $deadline)
