@@ -1,0 +1,1 @@
+"""What the benchmark topics share.  See ../run."""
