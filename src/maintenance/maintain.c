@@ -1,0 +1,283 @@
+/*
+ * maintain.c
+ *	  Running each part's maintenance steps as they fall due.
+ *
+ * The steps take turns, each with one bounded piece of work in a transaction of
+ * its own, so a step with a long backlog delays the others by one piece at most.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/extension.h"
+#include "core/access.h"
+#include "core/args.h"
+#include "core/step.h"
+#include "core/transaction.h"
+#include "maintenance/maintain.h"
+#include "maintenance/status.h"
+#include "portability/instr_time.h"
+#include "utils/memutils.h"
+
+/* A line for each part.  Those that somebody is waiting for come first. */
+static const MaintenanceStep *const parts[] = {
+	status_steps,
+};
+
+/* The bounds on a call without a duration. */
+#define ROUND_TURNS 1000
+#define ROUND_MS 30000
+
+#define FIRST_RETRY_MS 250
+#define LAST_RETRY_MS 16000
+
+/* Under the default deadlock_timeout, so that in a deadlock it is maintenance that gives way. */
+#define STEP_LOCK_TIMEOUT "500ms"
+
+typedef struct ScheduledStep
+{
+	const MaintenanceStep *step;
+	int64 due_ms;
+	bool more;
+	int retry_ms;	  /* zero unless its last turn failed */
+	bool known_good;  /* no failure of it is on record */
+	int64 checked_ms; /* when that was last made sure */
+	ErrorData *error; /* of this turn */
+} ScheduledStep;
+
+struct Schedule
+{
+	List *steps;
+	MemoryContext turn_memory;
+	bool extension_dropped;
+};
+
+/* A clock that nobody can set back. */
+static int64
+monotonic_ms(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return (int64) INSTR_TIME_GET_MILLISEC(now);
+}
+
+bool
+extension_exists(void)
+{
+	return OidIsValid(get_extension_oid("outbox", true));
+}
+
+Schedule *
+schedule_create(void)
+{
+	Schedule *schedule = palloc0(sizeof(Schedule));
+
+	schedule->turn_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox maintenance step", ALLOCSET_DEFAULT_SIZES);
+	for (size_t part = 0; part < lengthof(parts); part++)
+	{
+		for (const MaintenanceStep *step = parts[part]; step->name != NULL; step++)
+		{
+			ScheduledStep *scheduled = palloc0(sizeof(ScheduledStep));
+
+			scheduled->step = step;
+			schedule->steps = lappend(schedule->steps, scheduled);
+		}
+	}
+	return schedule;
+}
+
+/* A failed commit has rolled back and begun another transaction by the time it raises its error. */
+static ErrorData *
+try_commit(void)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		procedure_commit();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(memory);
+		error = CopyErrorData();
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			PG_RE_THROW();
+		FlushErrorState();
+		XactIsoLevel = XACT_READ_COMMITTED;
+	}
+	PG_END_TRY();
+	return error;
+}
+
+/* Does the work and commits it.  Returns the error, if either failed. */
+static ErrorData *
+try_transaction(void (*work)(void *arg), ScheduledStep *scheduled)
+{
+	ErrorData *work_error;
+	ErrorData *commit_error;
+
+	(void) set_config_option("lock_timeout", STEP_LOCK_TIMEOUT, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	work_error = try_in_subtransaction(work, scheduled);
+	commit_error = try_commit();
+	return work_error != NULL ? work_error : commit_error;
+}
+
+static void
+run_step(void *arg)
+{
+	ScheduledStep *scheduled = arg;
+
+	scheduled->more = scheduled->step->run();
+}
+
+static void
+record_outcome(void *arg)
+{
+	ScheduledStep *scheduled = arg;
+
+	if (scheduled->error != NULL)
+		status_record_failure(scheduled->step->name, scheduled->error);
+	else
+		status_clear_failure(scheduled->step->name);
+}
+
+static void
+step_succeeded(ScheduledStep *scheduled)
+{
+	int64 now = monotonic_ms();
+
+	scheduled->retry_ms = 0;
+	scheduled->due_ms = scheduled->more ? now : now + scheduled->step->period_ms;
+
+	/* Another backend may have recorded a failure, and be gone. */
+	if (!scheduled->known_good || now - scheduled->checked_ms >= HEARTBEAT_MS)
+	{
+		scheduled->known_good = try_transaction(record_outcome, scheduled) == NULL;
+		scheduled->checked_ms = now;
+	}
+}
+
+static void
+step_failed(ScheduledStep *scheduled)
+{
+	const ErrorData *error = scheduled->error;
+
+	ereport(WARNING,
+			(errcode(error->sqlerrcode),
+			 errmsg("outbox maintenance step \"%s\" failed: %s", scheduled->step->name, error->message),
+			 error->detail != NULL ? errdetail_internal("%s", error->detail) : 0,
+			 errhint("The other steps go on, and this one will be tried again.")));
+	scheduled->more = false;
+	scheduled->known_good = false;
+	scheduled->retry_ms = Min(Max(scheduled->retry_ms * 2, FIRST_RETRY_MS), LAST_RETRY_MS);
+	scheduled->due_ms = monotonic_ms() + scheduled->retry_ms;
+	(void) try_transaction(record_outcome, scheduled);
+}
+
+static void
+take_turn(Schedule *schedule, ScheduledStep *scheduled)
+{
+	MemoryContext caller = MemoryContextSwitchTo(schedule->turn_memory);
+
+	if (scheduled->step->commits)
+	{
+		run_step(scheduled);
+		scheduled->error = try_commit();
+	}
+	else
+		scheduled->error = try_transaction(run_step, scheduled);
+
+	if (scheduled->error == NULL)
+		step_succeeded(scheduled);
+	else if (extension_exists())
+		step_failed(scheduled);
+	else
+		schedule->extension_dropped = true;
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(schedule->turn_memory);
+}
+
+bool
+schedule_run(Schedule *schedule)
+{
+	bool more = false;
+	ListCell *cell;
+
+	schedule->extension_dropped = false;
+	foreach(cell, schedule->steps)
+	{
+		ScheduledStep *scheduled = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		if (scheduled->due_ms > monotonic_ms())
+			continue;
+		take_turn(schedule, scheduled);
+		if (schedule->extension_dropped)
+			return false;
+		more |= scheduled->more;
+	}
+	return more;
+}
+
+long
+schedule_delay(const Schedule *schedule)
+{
+	int64 now = monotonic_ms();
+	int64 due = now + HEARTBEAT_MS;
+	ListCell *cell;
+
+	foreach(cell, schedule->steps)
+		due = Min(due, ((const ScheduledStep *) lfirst(cell))->due_ms);
+	return (long) Max(due - now, 0);
+}
+
+static void
+run_one_round(Schedule *schedule)
+{
+	int64 deadline = monotonic_ms() + ROUND_MS;
+	int turns = 1;
+
+	while (schedule_run(schedule) && turns < ROUND_TURNS && monotonic_ms() < deadline)
+		turns++;
+}
+
+static void
+run_until(Schedule *schedule, int64 deadline)
+{
+	for (;;)
+	{
+		int64 left;
+		long delay;
+
+		(void) schedule_run(schedule);
+		left = deadline - monotonic_ms();
+		if (left <= 0 || schedule->extension_dropped)
+			return;
+		delay = schedule_delay(schedule);
+		if (delay > 0)
+		{
+			pause_for((long) Min(delay, left));
+
+			/* A step's transaction, and so its now(), must not date from before the pause. */
+			procedure_commit();
+		}
+	}
+}
+
+PG_FUNCTION_INFO_V1(outbox_maintain);
+Datum
+outbox_maintain(PG_FUNCTION_ARGS)
+{
+	int64 duration = arg_delay(fcinfo, 0, "duration");
+
+	access_require(CAP_ADMIN, NULL);
+	procedure_begin(fcinfo, "maintain");
+	if (duration == 0)
+		run_one_round(schedule_create());
+	else
+		run_until(schedule_create(), monotonic_ms() + duration / 1000 + 1);
+	procedure_end();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,16 @@
+-- Both tables describe the server that they are on, so a dump takes none of their rows.
+
+CREATE TABLE outbox.maintenance_heartbeat (
+	only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+	at timestamptz NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.maintenance_heartbeat', 'WHERE false');
+
+-- A row for each step whose last turn failed.
+CREATE TABLE outbox.maintenance_failure (
+	step text COLLATE "C" PRIMARY KEY,
+	since timestamptz NOT NULL,
+	sqlstate text NOT NULL,
+	message text NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.maintenance_failure', 'WHERE false');
