@@ -28,6 +28,7 @@ typedef struct HttpRequest
 	/* The client's own. */
 	HttpClient *client;
 	struct curl_slist *headers;
+	size_t header_bytes; /* of the answer */
 	struct HttpRequest *next_idle;
 	struct HttpRequest *next_created;
 } HttpRequest;

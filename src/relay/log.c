@@ -67,7 +67,7 @@ append_one_line(Buffer *line, const char *text, bool ascii_only)
 }
 
 static char *PRINTF_LIKE(2, 0)
-format_line(bool ascii_only, const char *format, va_list arguments)
+	format_line(bool ascii_only, const char *format, va_list arguments)
 {
 	Buffer raw = {0};
 	Buffer line = {0};
@@ -86,7 +86,7 @@ format_reason(const char *format, va_list arguments)
 }
 
 static void PRINTF_LIKE(3, 0)
-write_message(const char *level, const char *ending, const char *format, va_list arguments)
+	write_message(const char *level, const char *ending, const char *format, va_list arguments)
 {
 	char *line = format_line(false, format, arguments);
 

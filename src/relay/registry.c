@@ -7,7 +7,26 @@
 #include <string.h>
 #include <strings.h>
 
-/* relay.mk defines NAME_SINK as the sink's constructor, or as NULL. */
+/* relay.mk defines NAME_SINK as the constructor of each sink that it builds. */
+#ifndef HTTP_SINK
+#define HTTP_SINK NULL
+#endif
+#ifndef KAFKA_SINK
+#define KAFKA_SINK NULL
+#endif
+#ifndef AMQP_SINK
+#define AMQP_SINK NULL
+#endif
+#ifndef NATS_SINK
+#define NATS_SINK NULL
+#endif
+#ifndef REDIS_SINK
+#define REDIS_SINK NULL
+#endif
+#ifndef SQS_SINK
+#define SQS_SINK NULL
+#endif
+
 static const struct
 {
 	const char *name;
