@@ -1,0 +1,36 @@
+/*
+ * obligation.h
+ *	  What a transaction has begun and must finish before it commits.
+ *
+ * With an obligation open, COMMIT and PREPARE TRANSACTION raise OB004.
+ * Obligations follow subtransactions: rolling back the opening forgets one,
+ * and rolling back only the closing opens it again.
+ */
+#ifndef OUTBOX_OBLIGATION_H
+#define OUTBOX_OBLIGATION_H
+
+/* Define one static const for each kind. */
+typedef struct ObligationKind
+{
+	const char *noun;			/* what the key is, as "key" */
+	const char *opened_by;		/* the SQL functions, as "claim" and "complete" */
+	const char *closed_by;
+
+	/*
+	 * Optional.  Called once the closing can no longer be rolled back without
+	 * the opening, under the resource owner of the subtransaction that now has
+	 * both.  It must not fail.
+	 */
+	void		(*settled) (void *data);
+} ObligationKind;
+
+/* None may be open for this kind, scope and key.  Returns "size" zeroed bytes that last as long as it does. */
+extern void *obligation_open(const ObligationKind *kind, const text *scope, const text *key, Size size);
+
+/* Those bytes, or NULL if no such obligation is open. */
+extern void *obligation_find(const ObligationKind *kind, const text *scope, const text *key);
+
+/* Takes what obligation_open() or obligation_find() returned, and may free it. */
+extern void obligation_close(void *data);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * retention.h
+ *	  How long a scope remembers, and what it may have forgotten.
+ *
+ * A scope's horizon is the latest issued_at of anything purged from it.  A
+ * request that is unknown and no later than the horizon may be a repeat.
+ */
+#ifndef OUTBOX_RETENTION_H
+#define OUTBOX_RETENTION_H
+
+#include "datatype/timestamp.h"
+#include "fmgr.h"
+
+/* The issued_at of a request that has none.  It is before every other time. */
+#define UNDATED DT_NOBEGIN
+
+/* The scope's retention in microseconds.  Cached, so cheap. */
+extern int64 retention_of(const text *scope);
+
+/* The shortest retention that any scope has. */
+extern int64 retention_shortest(void);
+
+/* When something finished at that time may be purged. */
+static inline TimestampTz
+retention_end(TimestampTz finished_at, TimestampTz issued_at, int64 retention)
+{
+	return Max(finished_at, issued_at) + retention;
+}
+
+/* Raises 22023 for an infinite time, or one more than an hour ahead. */
+extern TimestampTz check_issued_at(TimestampTz issued_at, const char *name);
+
+/* The same for an argument.  NULL gives UNDATED. */
+extern TimestampTz arg_issued_at(FunctionCallInfo fcinfo, int n, const char *name);
+
+/*
+ * Raises OB003 if the request is dated and no later than the scope's horizon.
+ * Call it after the probe that did not find the key, never before.
+ */
+extern void horizon_check(const text *scope, const text *key, TimestampTz issued_at);
+
+/*
+ * A purge calls this before it reads a retention, and does nothing if it is
+ * false.  Until the transaction ends no retention changes and no other purge
+ * moves a horizon.  It never waits.
+ */
+extern bool retention_begin_purge(void);
+
+/* Call it in the transaction that purges something with that issued_at.  It runs a statement: once a batch. */
+extern void horizon_raise(const text *scope, TimestampTz issued_at);
+
+#endif
