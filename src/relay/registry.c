@@ -41,7 +41,7 @@ static const struct
 	{"amqp", {"amqp://", "amqps://"}, AMQP_SINK, "librabbitmq-dev"},
 	{"nats", {"nats://"}, NATS_SINK, "libnats-dev"},
 	{"redis", {"redis://", "rediss://"}, REDIS_SINK, "libhiredis-dev"},
-	{"sqs", {"sqs://"}, SQS_SINK, "libcurl4-openssl-dev"},
+	{"sqs", {"sqs://"}, SQS_SINK, "libcurl4-openssl-dev and libjansson-dev"},
 };
 
 static bool

@@ -23,15 +23,15 @@ endef
 
 $(eval $(call optional_sink,http,HTTP_SINK,libcurl,src/relay/http_client.c src/relay/signature.c))
 $(eval $(call optional_sink,kafka,KAFKA_SINK,rdkafka))
-$(eval $(call optional_sink,amqp,AMQP_SINK,librabbitmq))
+$(eval $(call optional_sink,amqp,AMQP_SINK,librabbitmq libssl))
 $(eval $(call optional_sink,nats,NATS_SINK,libnats))
 $(eval $(call optional_sink,redis,REDIS_SINK,hiredis))
-$(eval $(call optional_sink,sqs,SQS_SINK,libcurl,src/relay/http_client.c))
+$(eval $(call optional_sink,sqs,SQS_SINK,libcurl jansson,src/relay/http_client.c))
 
 relay_pkg_config = $(if $(RELAY_MODULES),$(shell $(PKG_CONFIG) $(1) $(sort $(RELAY_MODULES))))
 
 RELAY_OBJS := $(sort $(RELAY_SOURCES:.c=.o))
-RELAY_CPPFLAGS := $(RELAY_DEFINES) $(call relay_pkg_config,--cflags)
+RELAY_CPPFLAGS := -pthread $(RELAY_DEFINES) $(call relay_pkg_config,--cflags)
 RELAY_LIBS := $(libpq) -lcrypto -pthread $(call relay_pkg_config,--libs)
 
 # RELAY_FLAGS goes to the relay's compiler and linker alone; see scripts/build.
