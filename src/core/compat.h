@@ -79,6 +79,13 @@ compat_sync_standbys_defined(void)
 	return SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0';
 }
 
+/* Has "request" called at the time when a preloaded library may ask for shared memory. */
+#if PG_VERSION_NUM < 150000
+#define compat_hook_shmem_request(request, previous) ((void) (previous), (request) ())
+#else
+#define compat_hook_shmem_request(request, previous) ((previous) = shmem_request_hook, shmem_request_hook = (request))
+#endif
+
 /* Sets a set-returning function up to return a tuplestore, and gives its result. */
 static inline ReturnSetInfo *
 compat_materialize(FunctionCallInfo fcinfo)

@@ -12,7 +12,7 @@
 static LOCKTAG
 tag_for(LockSpace space, uint64 id)
 {
-	LOCKTAG		tag;
+	LOCKTAG tag;
 
 	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, (uint32) (id >> 32), (uint32) id, space);
 	return tag;
@@ -21,7 +21,7 @@ tag_for(LockSpace space, uint64 id)
 uint64
 lock_id(const text *name, const text *key)
 {
-	uint64		id = hash_bytes_extended((const unsigned char *) TEXT_BYTES(name), 0);
+	uint64 id = hash_bytes_extended((const unsigned char *) TEXT_BYTES(name), 0);
 
 	return key == NULL ? id : hash_bytes_extended((const unsigned char *) TEXT_BYTES(key), id);
 }
@@ -29,15 +29,23 @@ lock_id(const text *name, const text *key)
 void
 lock_acquire(LockSpace space, uint64 id, LOCKMODE mode)
 {
-	LOCKTAG		tag = tag_for(space, id);
+	LOCKTAG tag = tag_for(space, id);
 
 	(void) LockAcquire(&tag, mode, false, false);
+}
+
+void
+lock_acquire_for_session(LockSpace space, uint64 id, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_for(space, id);
+
+	(void) LockAcquire(&tag, mode, true, false);
 }
 
 bool
 lock_try(LockSpace space, uint64 id, LOCKMODE mode)
 {
-	LOCKTAG		tag = tag_for(space, id);
+	LOCKTAG tag = tag_for(space, id);
 
 	return LockAcquire(&tag, mode, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
@@ -45,7 +53,7 @@ lock_try(LockSpace space, uint64 id, LOCKMODE mode)
 void
 lock_release(LockSpace space, uint64 id, LOCKMODE mode)
 {
-	LOCKTAG		tag = tag_for(space, id);
+	LOCKTAG tag = tag_for(space, id);
 
 	(void) LockRelease(&tag, mode, false);
 }

@@ -31,6 +31,9 @@ extern uint64 lock_id(const text *name, const text *key);
 extern void lock_acquire(LockSpace space, uint64 id, LOCKMODE mode);
 extern bool lock_try(LockSpace space, uint64 id, LOCKMODE mode);
 
+/* Lasts until the session ends. */
+extern void lock_acquire_for_session(LockSpace space, uint64 id, LOCKMODE mode);
+
 /* Undoes one acquisition.  The current resource owner must be the one that took it. */
 extern void lock_release(LockSpace space, uint64 id, LOCKMODE mode);
 

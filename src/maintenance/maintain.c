@@ -51,8 +51,7 @@ struct Schedule
 	bool extension_dropped;
 };
 
-/* A clock that nobody can set back. */
-static int64
+int64
 monotonic_ms(void)
 {
 	instr_time now;
@@ -61,10 +60,10 @@ monotonic_ms(void)
 	return (int64) INSTR_TIME_GET_MILLISEC(now);
 }
 
-bool
-extension_exists(void)
+Oid
+extension_oid(void)
 {
-	return OidIsValid(get_extension_oid("outbox", true));
+	return get_extension_oid("outbox", true);
 }
 
 Schedule *
@@ -190,7 +189,7 @@ take_turn(Schedule *schedule, ScheduledStep *scheduled)
 
 	if (scheduled->error == NULL)
 		step_succeeded(scheduled);
-	else if (extension_exists())
+	else if (OidIsValid(extension_oid()))
 		step_failed(scheduled);
 	else
 		schedule->extension_dropped = true;
@@ -199,13 +198,13 @@ take_turn(Schedule *schedule, ScheduledStep *scheduled)
 	MemoryContextReset(schedule->turn_memory);
 }
 
-bool
+/* Gives each due step one turn.  True if one has more to do at once. */
+static bool
 schedule_run(Schedule *schedule)
 {
 	bool more = false;
 	ListCell *cell;
 
-	schedule->extension_dropped = false;
 	foreach(cell, schedule->steps)
 	{
 		ScheduledStep *scheduled = lfirst(cell);
@@ -221,7 +220,8 @@ schedule_run(Schedule *schedule)
 	return more;
 }
 
-long
+/* Milliseconds until a step is due. */
+static long
 schedule_delay(const Schedule *schedule)
 {
 	int64 now = monotonic_ms();
@@ -243,19 +243,19 @@ run_one_round(Schedule *schedule)
 		turns++;
 }
 
-static void
-run_until(Schedule *schedule, int64 deadline)
+bool
+schedule_run_for(Schedule *schedule, int64 milliseconds)
 {
+	int64 deadline = monotonic_ms() + milliseconds;
+
 	for (;;)
 	{
-		int64 left;
-		long delay;
+		bool more = schedule_run(schedule);
+		int64 left = deadline - monotonic_ms();
+		long delay = schedule_delay(schedule);
 
-		(void) schedule_run(schedule);
-		left = deadline - monotonic_ms();
 		if (left <= 0 || schedule->extension_dropped)
-			return;
-		delay = schedule_delay(schedule);
+			return more;
 		if (delay > 0)
 		{
 			pause_for((long) Min(delay, left));
@@ -277,7 +277,7 @@ outbox_maintain(PG_FUNCTION_ARGS)
 	if (duration == 0)
 		run_one_round(schedule_create());
 	else
-		run_until(schedule_create(), monotonic_ms() + duration / 1000 + 1);
+		(void) schedule_run_for(schedule_create(), (duration + 999) / 1000 + 1);
 	procedure_end();
 	PG_RETURN_VOID();
 }

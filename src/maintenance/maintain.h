@@ -5,23 +5,21 @@
 #ifndef OUTBOX_MAINTAIN_H
 #define OUTBOX_MAINTAIN_H
 
-#include "datatype/timestamp.h"
-
 typedef struct Schedule Schedule;
 
 /* Every step is due at once.  It lives in the current memory context. */
 extern Schedule *schedule_create(void);
 
 /*
- * Gives each due step one turn, between procedure_begin() and procedure_end().
- * True if one has more to do at once.
+ * Runs steps as they fall due, between procedure_begin() and procedure_end().
+ * True if work was left when the time ran out.
  */
-extern bool schedule_run(Schedule *schedule);
+extern bool schedule_run_for(Schedule *schedule, int64 milliseconds);
 
-/* Milliseconds until a step is due. */
-extern long schedule_delay(const Schedule *schedule);
+/* InvalidOid if this database does not have the extension. */
+extern Oid extension_oid(void);
 
-/* Whether this database has the extension.  It needs a transaction. */
-extern bool extension_exists(void);
+/* A clock that nobody can set back. */
+extern int64 monotonic_ms(void);
 
 #endif

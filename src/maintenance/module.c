@@ -6,6 +6,8 @@
 
 #include "core/compat.h"
 #include "core/settings.h"
+#include "maintenance/launcher.h"
+#include "maintenance/snapshots.h"
 
 PG_MODULE_MAGIC;
 
@@ -15,5 +17,7 @@ void
 _PG_init(void)
 {
 	settings_define();
+	snapshots_define_settings();
+	launcher_init();
 	MarkGUCPrefixReserved("outbox");
 }

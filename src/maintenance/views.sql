@@ -11,7 +11,13 @@ SELECT 'maintenance_steps',
 			CASE WHEN (SELECT outbox._sees_payloads()) THEN ': ' || message ELSE '' END, '; ' ORDER BY step),
 		'no step is failing'),
 	'Remove the cause; the server log has the whole error. The step is tried again by itself.'
-FROM outbox.maintenance_failure;
+FROM outbox.maintenance_failure
+UNION ALL
+SELECT 'old_snapshot',
+	holder IS NULL,
+	coalesce(holder, 'no transaction has been open for long'),
+	'End that transaction. Until then vacuum cannot free purged rows, and the tables grow.'
+FROM outbox._old_snapshot() AS holder;
 COMMENT ON VIEW outbox._maintenance_health IS 'internal: the health checks of maintenance itself';
 
 -- A line for each part.
