@@ -214,14 +214,14 @@ outbox_revoke_access(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(outbox_grants_changed);
+PG_FUNCTION_INFO_V1(outbox_invalidate_cache);
 Datum
-outbox_grants_changed(PG_FUNCTION_ARGS)
+outbox_invalidate_cache(PG_FUNCTION_ARGS)
 {
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		ereport(ERROR,
 				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("outbox._grants_changed() must be called as a trigger")));
+				 errmsg("outbox._invalidate_cache() must be called as a trigger")));
 	CacheInvalidateRelcache(((TriggerData *) fcinfo->context)->tg_relation);
 	return PointerGetDatum(NULL);
 }

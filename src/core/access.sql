@@ -8,16 +8,16 @@ CREATE FUNCTION outbox.revoke_access(grantee name, capability text, names text D
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_revoke_access';
 COMMENT ON FUNCTION outbox.revoke_access IS 'takes back what grant_access gave with the same arguments';
 
-CREATE FUNCTION outbox._grants_changed()
-RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_grants_changed';
-COMMENT ON FUNCTION outbox._grants_changed IS 'internal: makes every backend read the grants again';
-REVOKE ALL ON FUNCTION outbox._grants_changed FROM PUBLIC;
+CREATE FUNCTION outbox._invalidate_cache()
+RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_invalidate_cache';
+COMMENT ON FUNCTION outbox._invalidate_cache IS 'internal: makes every backend read again a table that it caches';
+REVOKE ALL ON FUNCTION outbox._invalidate_cache FROM PUBLIC;
 
 -- A row trigger that always fires also sees a restore and logical replication.
 CREATE TRIGGER grants_changed AFTER INSERT OR UPDATE OR DELETE ON outbox.access_grant
-	FOR EACH ROW EXECUTE FUNCTION outbox._grants_changed();
+	FOR EACH ROW EXECUTE FUNCTION outbox._invalidate_cache();
 CREATE TRIGGER grants_truncated AFTER TRUNCATE ON outbox.access_grant
-	EXECUTE FUNCTION outbox._grants_changed();
+	EXECUTE FUNCTION outbox._invalidate_cache();
 ALTER TABLE outbox.access_grant ENABLE ALWAYS TRIGGER grants_changed, ENABLE ALWAYS TRIGGER grants_truncated;
 
 -- A public view is security_barrier, is granted to PUBLIC, and has "WHERE outbox._require_monitor()",

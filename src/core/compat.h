@@ -47,7 +47,9 @@
 
 #if PG_VERSION_NUM < 180000
 #define compat_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, nkeys, 0)
+#define compat_transaction_has_ended(xid) ConditionalXactLockTableWait(xid)
 #else
+#define compat_transaction_has_ended(xid) ConditionalXactLockTableWait(xid, false)
 #define compat_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #endif
 

@@ -289,14 +289,20 @@ store_scan_end(StoreScan *scan)
 		UnregisterSnapshot(scan->registered);
 }
 
-void
-store_scan_check_serializable(StoreScan *scan)
+bool
+store_scan_is_recent(StoreScan *scan)
 {
 	HeapTupleHeader row = scan->tuple->t_data;
 
-	if (IsolationUsesXactSnapshot() && !HeapTupleHeaderXminFrozen(row) &&
+	return IsolationUsesXactSnapshot() && !HeapTupleHeaderXminFrozen(row) &&
 		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row)) &&
-		XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(row), GetTransactionSnapshot()))
+		XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(row), GetTransactionSnapshot());
+}
+
+void
+store_scan_check_serializable(StoreScan *scan)
+{
+	if (store_scan_is_recent(scan))
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				 errmsg("could not serialize access due to concurrent update"),

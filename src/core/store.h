@@ -111,7 +111,8 @@ extern void store_scan_restart(StoreScan *scan, ScanKey keys, int nkeys);
 extern bool store_scan_next(StoreScan *scan, ScanDirection direction);
 extern void store_scan_end(StoreScan *scan);
 
-/* Above READ COMMITTED, raises 40001 if the current row is newer than the transaction's snapshot. */
+/* Above READ COMMITTED, whether the current row is newer than the transaction's snapshot.  The second raises 40001 if so. */
+extern bool store_scan_is_recent(StoreScan *scan);
 extern void store_scan_check_serializable(StoreScan *scan);
 
 #endif

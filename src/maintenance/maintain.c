@@ -13,6 +13,7 @@
 #include "core/args.h"
 #include "core/step.h"
 #include "core/transaction.h"
+#include "idempotency/steps.h"
 #include "maintenance/maintain.h"
 #include "maintenance/status.h"
 #include "portability/instr_time.h"
@@ -20,6 +21,7 @@
 
 /* A line for each part.  Those that somebody is waiting for come first. */
 static const MaintenanceStep *const parts[] = {
+	idempotency_steps,
 	status_steps,
 };
 

@@ -25,6 +25,7 @@ CREATE VIEW outbox.health WITH (security_barrier) AS
 SELECT name, ok, detail, hint
 FROM (
 	SELECT * FROM outbox._maintenance_health
+	UNION ALL SELECT * FROM outbox._idempotency_health
 ) AS checks
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.health IS 'a row for each check, with a remedy for when it is not ok';

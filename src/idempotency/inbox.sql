@@ -1,0 +1,17 @@
+-- Events that take effect once.
+
+CREATE FUNCTION outbox.receive(consumer text, event_id text, params jsonb, issued_at timestamptz DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_receive';
+COMMENT ON FUNCTION outbox.receive(text, text, jsonb, timestamptz) IS 'true the first time that a consumer sees an event';
+
+CREATE FUNCTION outbox.receive(consumer text, event_id uuid, params jsonb, issued_at timestamptz DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_receive_uuid';
+COMMENT ON FUNCTION outbox.receive(text, uuid, jsonb, timestamptz) IS 'true the first time that a consumer sees an event';
+
+CREATE FUNCTION outbox.receive_version(consumer text, stream text, version bigint)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_receive_version';
+COMMENT ON FUNCTION outbox.receive_version IS 'apply for the next version of a stream, stale for an earlier one, gap for a later one';
+
+CREATE FUNCTION outbox.reset_stream(consumer text, stream text, next_version bigint)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset_stream';
+COMMENT ON FUNCTION outbox.reset_stream IS 'sets the version that a stream expects next';

@@ -1,0 +1,266 @@
+/*
+ * retention.c
+ *	  How long a scope remembers, and what it may have forgotten.
+ *
+ * A backend keeps all retentions, until a trigger on their table makes it
+ * forget.  Horizons move all the time, and are read afresh.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_collation.h"
+#include "core/access.h"
+#include "core/args.h"
+#include "core/errors.h"
+#include "core/lock.h"
+#include "core/names.h"
+#include "core/sql.h"
+#include "core/store.h"
+#include "core/testing.h"
+#include "idempotency/purge.h"
+#include "idempotency/retention.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/varlena.h"
+
+#define DEFAULT_RETENTION (7 * USECS_PER_DAY)
+#define DEFAULT_SCOPE "*"
+#define LONGEST_CLOCK_SKEW USECS_PER_HOUR
+
+/* Within LOCK_SPACE_RETENTION; the event log uses other ids. */
+#define KEYS_LOCK UINT64CONST(0x6b657973)
+
+enum
+{
+	RETENTION_SCOPE,
+	RETENTION_KEEP,
+	RETENTION_COLUMNS
+};
+
+enum
+{
+	HORIZON_SCOPE,
+	HORIZON_ISSUED_AT,
+	HORIZON_COLUMNS
+};
+
+static TableDef retention_table = {"retention", RETENTION_COLUMNS, {"retention_pkey"}};
+static TableDef horizon_table = {"horizon", HORIZON_COLUMNS, {"horizon_pkey"}};
+
+typedef struct Retention
+{
+	const text *scope;
+	int64		keep;
+} Retention;
+
+static struct
+{
+	bool		valid;
+	uint64		invalidations;
+	int64		fallback;
+	int64		shortest;
+	Retention  *scopes;			/* in byte order */
+	int			count;
+	MemoryContext memory;
+}			cached;
+
+static void
+relation_changed(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == retention_table.oid)
+	{
+		cached.valid = false;
+		cached.invalidations++;
+	}
+}
+
+static void
+read_retentions(StoreScan *scan)
+{
+	int			room = 8;
+
+	cached.scopes = MemoryContextAlloc(cached.memory, sizeof(Retention) * room);
+	cached.count = 0;
+	cached.fallback = DEFAULT_RETENTION;
+	cached.shortest = LONGEST_DURATION;
+	while (store_scan_next(scan, ForwardScanDirection))
+	{
+		int64		keep = interval_microseconds(DatumGetIntervalP(scan->values[RETENTION_KEEP]));
+		MemoryContext caller = MemoryContextSwitchTo(cached.memory);
+		text	   *scope = DatumGetTextPCopy(scan->values[RETENTION_SCOPE]);
+
+		MemoryContextSwitchTo(caller);
+		if (cached.count == room)
+		{
+			room *= 2;
+			cached.scopes = repalloc(cached.scopes, sizeof(Retention) * room);
+		}
+		cached.scopes[cached.count++] = (Retention) {scope, keep};
+		cached.shortest = Min(cached.shortest, keep);
+		if (text_equal(scope, cstring_to_text(DEFAULT_SCOPE)))
+			cached.fallback = keep;
+	}
+	cached.shortest = Min(cached.shortest, cached.fallback);
+}
+
+static void
+load_retentions(void)
+{
+	uint64		invalidations = cached.invalidations;
+	Store		retentions;
+	StoreScan	scan;
+
+	if (cached.memory == NULL)
+	{
+		cached.memory = AllocSetContextCreate(TopMemoryContext, "outbox retentions", ALLOCSET_SMALL_SIZES);
+		CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+	}
+	MemoryContextReset(cached.memory);
+	store_open(&retentions, &retention_table, AccessShareLock);
+	store_scan_begin(&scan, &retentions, 0, NULL, NULL, 0);
+	read_retentions(&scan);
+	store_scan_end(&scan);
+	store_close(&retentions);
+	cached.valid = cached.invalidations == invalidations;
+}
+
+static int
+compare_scopes(const void *a, const void *b)
+{
+	return varstr_cmp(TEXT_BYTES(((const Retention *) a)->scope), TEXT_BYTES(((const Retention *) b)->scope), C_COLLATION_OID);
+}
+
+int64
+retention_of(const text *scope)
+{
+	Retention	wanted = {.scope = scope};
+	const Retention *found;
+
+	if (!cached.valid)
+		load_retentions();
+	found = bsearch(&wanted, cached.scopes, cached.count, sizeof(Retention), compare_scopes);
+	return found != NULL ? found->keep : cached.fallback;
+}
+
+int64
+retention_shortest(void)
+{
+	if (!cached.valid)
+		load_retentions();
+	return cached.shortest;
+}
+
+bool
+retention_begin_purge(void)
+{
+	if (!lock_try(LOCK_SPACE_RETENTION, KEYS_LOCK, ExclusiveLock))
+		return false;
+	/* A change that committed just now sent its invalidation before it let the lock go. */
+	AcceptInvalidationMessages();
+	return true;
+}
+
+TimestampTz
+check_issued_at(TimestampTz issued_at, const char *name)
+{
+	if (TIMESTAMP_NOT_FINITE(issued_at))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s must be a finite time", name),
+				 errhint("Give the time at which the request was first made.")));
+	if (issued_at > GetCurrentTimestamp() + LONGEST_CLOCK_SKEW)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("%s is more than an hour in the future", name),
+				 errhint("Check the sender's clock and time zone.")));
+	return issued_at;
+}
+
+TimestampTz
+arg_issued_at(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	return PG_ARGISNULL(n) ? UNDATED : check_issued_at(PG_GETARG_TIMESTAMPTZ(n), name);
+}
+
+void
+horizon_check(const text *scope, const text *key, TimestampTz issued_at)
+{
+	Store		horizons;
+	StoreScan	scan;
+	ScanKeyData scan_key;
+	bool		too_old;
+
+	if (issued_at == UNDATED || TEST_DISABLED("horizon"))
+		return;
+	store_open(&horizons, &horizon_table, AccessShareLock);
+	store_key_text(&scan_key, 0, scope);
+	store_scan_begin(&scan, &horizons, 0, NULL, &scan_key, 1);
+	too_old = store_scan_next(&scan, ForwardScanDirection) &&
+		issued_at <= DatumGetTimestampTz(scan.values[HORIZON_ISSUED_AT]);
+	store_scan_end(&scan);
+	store_close(&horizons);
+
+	if (too_old)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_PURGED),
+				 errmsg("key %s is older than the retention window of scope %s", quoted(key), quoted(scope)),
+				 errdetail("Keys issued as late as this one have been purged, so it may be a repeat."),
+				 errhint("Find out whether it took effect before sending it as a new request. outbox.set_retention() keeps keys longer.")));
+}
+
+void
+horizon_raise(const text *scope, TimestampTz issued_at)
+{
+	if (issued_at != UNDATED)
+		sql_run_latest("INSERT INTO outbox.horizon AS h VALUES ($1, $2) "
+					   "ON CONFLICT (scope) DO UPDATE SET issued_at = $2 WHERE h.issued_at < $2",
+					   SQL_TEXT(scope), SQL_TIME(issued_at));
+}
+
+/* Waits for a purge that is under way, holds off the next, and gives the scope's retention so far. */
+static int64
+begin_change(const text *scope, const char *function)
+{
+	access_require(CAP_ADMIN, NULL);
+	require_writable(function);
+	lock_acquire(LOCK_SPACE_RETENTION, KEYS_LOCK, ExclusiveLock);
+	AcceptInvalidationMessages();
+	return retention_of(scope);
+}
+
+static void
+end_change(const text *scope, int64 before)
+{
+	/* This makes the trigger's invalidation take effect here. */
+	CommandCounterIncrement();
+	if (retention_of(scope) < before)
+		purge_sweep_soon();
+}
+
+PG_FUNCTION_INFO_V1(outbox_set_retention);
+Datum
+outbox_set_retention(PG_FUNCTION_ARGS)
+{
+	text	   *scope = arg_name(fcinfo, 0, "scope");
+	int64		keep = arg_duration(fcinfo, 1, "keep");
+	int64		before = begin_change(scope, "set_retention");
+	Interval	stored = {.day = (int32) (keep / USECS_PER_DAY), .time = keep % USECS_PER_DAY};
+
+	sql_run_latest("INSERT INTO outbox.retention AS r VALUES ($1, $2) "
+				   "ON CONFLICT (scope) DO UPDATE SET keep = $2 WHERE r.keep <> $2",
+				   SQL_TEXT(scope), sql_pointer_arg(INTERVALOID, &stored));
+	end_change(scope, before);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_reset_retention);
+Datum
+outbox_reset_retention(PG_FUNCTION_ARGS)
+{
+	text	   *scope = arg_name(fcinfo, 0, "scope");
+	int64		before = begin_change(scope, "reset_retention");
+
+	sql_run_latest("DELETE FROM outbox.retention WHERE scope = $1", SQL_TEXT(scope));
+	end_change(scope, before);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,48 @@
+/*
+ * turn.c
+ *	  Taking turns to write a key or a stream, without filling the lock table.
+ */
+#include "postgres.h"
+
+#include "core/compat.h"
+#include "core/testing.h"
+#include "idempotency/turn.h"
+#include "storage/lmgr.h"
+
+bool
+turn_take(LockSpace space, uint64 id, bool wait)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+	bool		taken = true;
+
+	if (TEST_DISABLED("turns"))
+		return true;
+	CurrentResourceOwner = CurTransactionResourceOwner;
+	if (wait)
+		lock_acquire(space, id, ExclusiveLock);
+	else
+		taken = lock_try(space, id, ExclusiveLock);
+	CurrentResourceOwner = caller;
+	return taken;
+}
+
+void
+turn_give_up_as(ResourceOwner owner, LockSpace space, uint64 id)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+
+	if (TEST_DISABLED("turns"))
+		return;
+	CurrentResourceOwner = owner;
+	lock_release(space, id, ExclusiveLock);
+	CurrentResourceOwner = caller;
+}
+
+bool
+turn_await(TransactionId writer, bool wait)
+{
+	if (!wait)
+		return compat_transaction_has_ended(writer);
+	XactLockTableWait(writer, NULL, NULL, XLTW_None);
+	return true;
+}
