@@ -8,6 +8,7 @@
 #include "access/genam.h"
 #include "access/heapam.h"
 #include "access/xlog.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -35,14 +36,18 @@
 
 #if PG_VERSION_NUM < 160000
 #define compat_function_aclcheck(oid, role) pg_proc_aclcheck(oid, role, ACL_EXECUTE)
+#define compat_server_aclcheck(oid, role) pg_foreign_server_aclcheck(oid, role, ACL_USAGE)
 #else
 #define compat_function_aclcheck(oid, role) object_aclcheck(ProcedureRelationId, oid, role, ACL_EXECUTE)
+#define compat_server_aclcheck(oid, role) object_aclcheck(ForeignServerRelationId, oid, role, ACL_USAGE)
 #endif
 
 #if PG_VERSION_NUM < 170000
 #define compat_local_xid() (MyProc->lxid)
+#define compat_create_wait_set(nevents) CreateWaitEventSet(CurrentMemoryContext, nevents)
 #else
 #define compat_local_xid() (MyProc->vxid.lxid)
+#define compat_create_wait_set(nevents) CreateWaitEventSet(NULL, nevents)
 #endif
 
 #if PG_VERSION_NUM < 180000
