@@ -1,7 +1,7 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test
+SUITES = test test-relay-sanitized fuzz
 
 COMMANDS = $(SUITES) test-all accept bench demo deps format lint psql
 .PHONY: $(COMMANDS)
@@ -18,7 +18,7 @@ deps:
 	@$(call need,build)
 
 demo:
-	@$(call need,build)
+	@$(call need,build demo)
 	@scripts/sandbox plain scripts/with-cluster examples/demo/run
 
 psql:
@@ -32,6 +32,14 @@ bench:
 test:
 	@$(call need,build test)
 	@scripts/sandbox test test/run $(call tests)
+
+test-relay-sanitized:
+	@$(call need,build test)
+	@scripts/sandbox relay-sanitized test/run $(call tests,relay_*)
+
+fuzz:
+	@$(call need,build fuzz)
+	@test/fuzz/run $(FUZZ_SECONDS)
 
 test-all:
 	@scripts/run-suites $(SUITES)

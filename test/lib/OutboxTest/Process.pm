@@ -72,6 +72,7 @@ sub is_running
 	if (!defined $self->{exit_code} && waitpid($self->{pid}, WNOHANG) > 0)
 	{
 		$self->{exit_code} = $? & 127 ? 128 + ($? & 127) : $? >> 8;
+		croak $self->messages if $self->messages =~ /Sanitizer|: runtime error: /;
 	}
 	return !defined $self->{exit_code};
 }

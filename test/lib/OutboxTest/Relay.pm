@@ -13,7 +13,7 @@ use OutboxTest::Process;
 use Test::More;
 
 our @EXPORT_OK = qw(start_relay drain ends_with_one_line subscribe publish_series wait_until_delivered
-  failures is_complete_and_ordered from_json_line);
+  failures postgresql_url is_complete_and_ordered from_json_line);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 # start_relay(NODE, SUBSCRIPTION, SINK, flags => [...], db => NAME, user => ROLE, env => {...}, stdout => PATH)
@@ -91,6 +91,13 @@ sub failures
 	my ($node, $subscription, %options) = @_;
 
 	return sql($node, "SELECT retrying + dead FROM outbox.subscriptions WHERE name = '$subscription'", %options);
+}
+
+sub postgresql_url
+{
+	my ($node) = @_;
+
+	return sprintf 'postgresql:///postgres?host=%s&port=%d', $node->host, $node->port;
 }
 
 # One test: that each published event arrived, and that the first arrivals of each key kept their order.

@@ -6,6 +6,7 @@ use strict;
 use warnings;
 
 use OutboxTest qw(start_node sql);
+use OutboxTest::Relay qw(postgresql_url);
 
 sub new
 {
@@ -23,9 +24,9 @@ sub node
 
 sub url
 {
-	my ($self, $db) = @_;
+	my ($self) = @_;
 
-	return sprintf 'postgresql:///%s?host=%s&port=%d', $db // 'postgres', $self->{node}->host, $self->{node}->port;
+	return postgresql_url($self->{node});
 }
 
 sub refused_event { return (payload => q{to_jsonb(repeat('x', 2000000))}) }

@@ -1,0 +1,32 @@
+/*
+ * relay_secret.c
+ *	  libFuzzer target: lists of webhook secrets.
+ */
+#include <assert.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "relay/signature.h"
+
+extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = xstrndup((const char *) data, size);
+	Signer *signer = signer_create(text);
+
+	if (signer != NULL)
+	{
+		Event event = {.id = "id", .body = "{}", .body_length = 2};
+		Buffer header = {0};
+
+		signer_sign(signer, &event, "0", &header);
+		assert(strncmp(header.data, "v1,", 3) == 0 && strpbrk(header.data, "\r\n") == NULL);
+		buffer_free(&header);
+	}
+	signer_destroy(signer);
+	free(text);
+	return 0;
+}
