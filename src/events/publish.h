@@ -15,13 +15,13 @@ typedef struct Event
 	const text *topic;
 	const text *key;
 	const text *type;
-	Datum		payload;
-	Datum		payload_bytes;
-	Datum		headers;
+	Datum payload;
+	Datum payload_bytes;
+	Datum headers;
 	const int64 *version;
-	const pg_uuid_t *id;		/* NULL makes a new one */
+	const pg_uuid_t *id; /* NULL makes a new one */
 	const TimestampTz *deliver_at;
-	const TimestampTz *published_at;	/* NULL is now */
+	const TimestampTz *published_at; /* NULL is now */
 } Event;
 
 /* Headers as a flat object of strings within its limit.  NULL gives (Datum) 0. */

@@ -1,0 +1,44 @@
+/*
+ * cursor.h
+ *	  What a reader of the log has yet to read.
+ *
+ * Positions are taken in one order and committed in another.  So beside its
+ * high water a cursor lists what lies at or below that and is still unread.
+ */
+#ifndef OUTBOX_CURSOR_H
+#define OUTBOX_CURSOR_H
+
+/* In place of a leader: positions that had no row yet. */
+#define GAP 0
+
+/* The events from next to last that have this leader; for a gap, all of them. */
+typedef struct Pending
+{
+	int64 leader;
+	int64 next;
+	int64 last;
+} Pending;
+
+typedef struct PendingList
+{
+	Pending *items;
+	int count;
+	int capacity;
+} PendingList;
+
+typedef struct Cursor
+{
+	int64 high_water;
+	PendingList pending;
+} Cursor;
+
+extern void pending_append(PendingList *list, int64 leader, int64 next, int64 last);
+
+/* Is that event still to be read? */
+extern bool cursor_covers(const Cursor *cursor, int64 position, int64 leader);
+
+/* Pending is stored as a bigint[] of triples; (Datum) 0 stands for NULL, which is none. */
+extern Cursor cursor_decode(Datum high_water, Datum pending);
+extern Datum cursor_encode_pending(const Cursor *cursor);
+
+#endif

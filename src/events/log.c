@@ -1,0 +1,112 @@
+/*
+ * log.c
+ *	  The table of events, and finding rows in it.
+ */
+#include "postgres.h"
+
+#include "events/log.h"
+#include "utils/snapmgr.h"
+
+/* How far stored_at may run backwards along the log, by a stalled publisher or a clock step. */
+#define CLOCK_DISORDER (10 * USECS_PER_SEC)
+
+TableDef event_table = {"event", EVENT_COLUMNS, {"event_pkey"}};
+
+IndexScanDesc
+log_entries_begin(Store *log)
+{
+	IndexScanDesc entries = compat_index_beginscan(log->heap, store_index(log, 0), SnapshotAny, 1);
+
+	/* This also keeps the index page pinned, so vacuum cannot reuse a TID that it holds. */
+	entries->xs_want_itup = true;
+	return entries;
+}
+
+void
+log_entries_seek(IndexScanDesc entries, int64 position)
+{
+	ScanKeyData key;
+
+	store_key_int8(&key, 0, BTGreaterEqualStrategyNumber, position);
+	index_rescan(entries, &key, 1, NULL, 0);
+}
+
+const LogEntry *
+log_entries_next(IndexScanDesc entries, ScanDirection direction)
+{
+	return index_getnext_tid(entries, direction) == NULL ? NULL : (const LogEntry *) entries->xs_itup;
+}
+
+static void
+fetcher_seek(LogFetcher *fetcher, StrategyNumber strategy, int64 position)
+{
+	ScanKeyData key;
+
+	store_key_int8(&key, 0, strategy, position);
+	if (fetcher->open)
+		store_scan_restart(&fetcher->scan, &key, 1);
+	else
+	{
+		store_open(&fetcher->log, &event_table, AccessShareLock);
+		store_scan_begin(&fetcher->scan, &fetcher->log, 0, SnapshotSelf, &key, 1);
+		fetcher->open = true;
+	}
+}
+
+static const EventRow *
+fetcher_next(LogFetcher *fetcher)
+{
+	if (!store_scan_next(&fetcher->scan, ForwardScanDirection))
+		return NULL;
+	fetcher->row = (EventRow){fetcher->scan.tuple, fetcher->scan.values, fetcher->scan.nulls};
+	return &fetcher->row;
+}
+
+const EventRow *
+log_fetch(LogFetcher *fetcher, int64 position)
+{
+	fetcher_seek(fetcher, BTEqualStrategyNumber, position);
+	return fetcher_next(fetcher);
+}
+
+void
+log_fetcher_end(LogFetcher *fetcher)
+{
+	if (fetcher->open)
+	{
+		store_scan_end(&fetcher->scan);
+		store_close(&fetcher->log);
+		fetcher->open = false;
+	}
+}
+
+/* Halves its way to somewhat before the time, since the order is only rough, and walks from there. */
+int64
+log_position_at(TimestampTz time, int64 last)
+{
+	LogFetcher fetcher = {0};
+	const EventRow *row;
+	int64 low = 1;
+	int64 high = last + 1;
+	int64 found;
+
+	while (low < high)
+	{
+		int64 middle = low + (high - low) / 2;
+
+		fetcher_seek(&fetcher, BTGreaterEqualStrategyNumber, middle);
+		row = fetcher_next(&fetcher);
+		if (row != NULL && event_stored_at(row) + CLOCK_DISORDER < time)
+			low = event_position(row) + 1;
+		else
+			high = middle;
+	}
+
+	fetcher_seek(&fetcher, BTGreaterEqualStrategyNumber, low);
+	do
+		row = fetcher_next(&fetcher);
+	while (row != NULL && event_position(row) <= last && event_stored_at(row) < time);
+	found = row == NULL ? last + 1 : Min(event_position(row), last + 1);
+	log_fetcher_end(&fetcher);
+	return found;
+}

@@ -1,0 +1,80 @@
+/*
+ * log.h
+ *	  The table of events, and finding rows in it.
+ */
+#ifndef OUTBOX_LOG_H
+#define OUTBOX_LOG_H
+
+#include "access/itup.h"
+#include "core/store.h"
+
+enum
+{
+	EVENT_POSITION,
+	EVENT_LEADER,
+	EVENT_STORED_AT,
+	EVENT_ID,
+	EVENT_KEY_HASH,
+	EVENT_TOPIC,
+	EVENT_KEY,
+	EVENT_TYPE,
+	EVENT_PAYLOAD,
+	EVENT_PAYLOAD_BYTES,
+	EVENT_HEADERS,
+	EVENT_VERSION,
+	EVENT_DELIVER_AT,
+	EVENT_PUBLISHED_AT,
+	EVENT_COLUMNS
+};
+
+extern TableDef event_table;
+
+/* An entry of the log's index.  No column is ever NULL, so it has one layout. */
+typedef struct LogEntry
+{
+	IndexTupleData header;
+	int64 position;
+	int64 leader;
+	uint32 key_hash;
+	char topic[FLEXIBLE_ARRAY_MEMBER]; /* a text */
+} LogEntry;
+
+/* A stored event.  It points into a pinned page, and lasts until its source moves on. */
+typedef struct EventRow
+{
+	HeapTuple tuple;
+	Datum *values;
+	bool *nulls;
+} EventRow;
+
+#define event_position(row) DatumGetInt64((row)->values[EVENT_POSITION])
+#define event_stored_at(row) DatumGetTimestampTz((row)->values[EVENT_STORED_AT])
+#define event_key_hash(row) DatumGetUInt32((row)->values[EVENT_KEY_HASH])
+#define event_key(row) ((row)->nulls[EVENT_KEY] ? NULL : DatumGetTextPP((row)->values[EVENT_KEY]))
+
+/* When it may first be delivered; DT_NOBEGIN without a deliver_at. */
+#define event_deliver_at(row) \
+	((row)->nulls[EVENT_DELIVER_AT] ? DT_NOBEGIN : DatumGetTimestampTz((row)->values[EVENT_DELIVER_AT]))
+
+/* Walks the index alone, whether or not the rows are live. */
+extern IndexScanDesc log_entries_begin(Store *log);
+extern void log_entries_seek(IndexScanDesc entries, int64 position);
+extern const LogEntry *log_entries_next(IndexScanDesc entries, ScanDirection direction);
+
+/* Fetches committed events, and one's own, by position.  Start from zeroes. */
+typedef struct LogFetcher
+{
+	bool open;
+	Store log;
+	StoreScan scan;
+	EventRow row;
+} LogFetcher;
+
+/* NULL if it is gone. */
+extern const EventRow *log_fetch(LogFetcher *fetcher, int64 position);
+extern void log_fetcher_end(LogFetcher *fetcher);
+
+/* The position of the first event stored at or after that time, or last + 1. */
+extern int64 log_position_at(TimestampTz time, int64 last);
+
+#endif

@@ -1,0 +1,264 @@
+/*
+ * position.c
+ *	  Handing out positions in the log, and knowing which can still be filled.
+ *
+ * A position with no index entry belongs to an event that was rolled back, or
+ * to a publisher between nextval and its index insert.  The gate tells the two
+ * apart: a publisher holds a weak lock for just that span.  A reader notes the
+ * last position, then asks who holds the lock.  Once those have left, whatever
+ * is missing up to that position is missing for good.
+ *
+ * All of it rests on positions being handed out in rising order, so a sequence
+ * that somebody has tampered with is refused.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_sequence.h"
+#include "commands/sequence.h"
+#include "core/access.h"
+#include "core/testing.h"
+#include "events/horizon.h"
+#include "events/log.h"
+#include "events/position.h"
+#include "storage/bufmgr.h"
+#include "storage/lock.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+/* A publisher is in the gate for microseconds, so asking again often finds it gone. */
+#define GATE_LOOKS 3
+
+static Oid sequence_oid = InvalidOid;
+static LOCKTAG gate;
+static bool resolved = false;
+
+/* What this backend knows as a publisher. */
+static bool sequence_checked = false;
+static int64 highest_used;
+static LocalTransactionId log_checked_in = InvalidLocalTransactionId;
+
+/* And as a reader: "awaited" is settled once all of "inside" have left the gate. */
+static int64 settled;
+static int64 awaited;
+static VirtualTransactionId *inside = NULL;
+static int ninside;
+
+static void
+forget_sequence(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == sequence_oid)
+	{
+		resolved = false;
+		sequence_checked = false;
+	}
+}
+
+static void
+resolve_sequence(void)
+{
+	if (resolved)
+		return;
+	if (inside == NULL)
+	{
+		inside = MemoryContextAlloc(TopMemoryContext, sizeof(VirtualTransactionId) * MaxBackends);
+		CacheRegisterRelcacheCallback(forget_sequence, (Datum) 0);
+	}
+	SET_LOCKTAG_RELATION(gate, MyDatabaseId, store_lookup("_gate"));
+	sequence_oid = store_lookup("event_position");
+	settled = awaited = ninside = 0;
+	highest_used = -1;
+	log_checked_in = InvalidLocalTransactionId;
+	resolved = true;
+}
+
+/* What is wrong with the sequence's settings, or NULL. */
+static const char *
+settings_problem(void)
+{
+	HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(sequence_oid));
+	Form_pg_sequence settings;
+	bool in_order;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for sequence %u", sequence_oid);
+	settings = (Form_pg_sequence) GETSTRUCT(tuple);
+	in_order = settings->seqcache == 1 && settings->seqincrement > 0 && !settings->seqcycle;
+	ReleaseSysCache(tuple);
+	if (!in_order)
+		return "It must have CACHE 1, a positive increment and NO CYCLE.";
+	if (get_rel_persistence(sequence_oid) != RELPERSISTENCE_PERMANENT)
+		return "It must be logged.";
+	return NULL;
+}
+
+static char *
+describe_lag(int64 in_use)
+{
+	return psprintf("It has gone back, or was left behind: position %lld is already in use.", (long long) in_use);
+}
+
+static void
+report_tampering(const char *problem)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("sequence outbox.event_position would lose events"),
+			 errdetail_internal("%s", problem),
+			 errhint("The event_sequence row of outbox.health says how to repair it.")));
+}
+
+/* The highest position in the index, if that is above "floor". */
+static int64
+highest_indexed(Store *log, int64 floor)
+{
+	IndexScanDesc entries = log_entries_begin(log);
+	const LogEntry *entry;
+
+	log_entries_seek(entries, floor + 1);
+	entry = log_entries_next(entries, BackwardScanDirection);
+	if (entry != NULL)
+		floor = entry->position;
+	index_endscan(entries);
+	return floor;
+}
+
+int64
+position_take(Store *log)
+{
+	int64 position;
+
+	resolve_sequence();
+	if (log_checked_in != compat_local_xid())
+	{
+		if (highest_used < 0)
+			highest_used = horizon_read().cursor.high_water;
+		highest_used = highest_indexed(log, highest_used);
+		log_checked_in = compat_local_xid();
+	}
+
+	(void) LockAcquire(&gate, RowExclusiveLock, false, false);
+	position = nextval_internal(sequence_oid, false);
+
+	/* Only now, since nextval's lock is what keeps ALTER SEQUENCE out. */
+	if (!sequence_checked)
+	{
+		const char *problem = settings_problem();
+
+		if (problem != NULL)
+			report_tampering(problem);
+		sequence_checked = true;
+	}
+	if (position <= highest_used)
+		report_tampering(describe_lag(highest_used));
+	highest_used = position;
+	return position;
+}
+
+void
+gate_leave(void)
+{
+	(void) LockRelease(&gate, RowExclusiveLock, false);
+}
+
+int64
+position_last(void)
+{
+	Relation sequence;
+	Buffer buffer;
+	Page page;
+	HeapTupleData tuple;
+	Form_pg_sequence_data state;
+	int64 last;
+
+	/* pg_sequence_last_value() would want a privilege, and hides a value that was only set. */
+	resolve_sequence();
+	sequence = relation_open(sequence_oid, AccessShareLock);
+	buffer = ReadBuffer(sequence, 0);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	page = BufferGetPage(buffer);
+	tuple.t_data = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, FirstOffsetNumber));
+	state = (Form_pg_sequence_data) GETSTRUCT(&tuple);
+	last = state->is_called ? state->last_value : state->last_value - 1;
+	UnlockReleaseBuffer(buffer);
+	relation_close(sequence, AccessShareLock);
+	return last;
+}
+
+void
+position_check_reached(int64 position)
+{
+	if (position_last() < position)
+		report_tampering(describe_lag(position));
+}
+
+/* Keeps in "inside" only those who are among the holders. */
+static void
+note_who_left(const VirtualTransactionId *holders, int nholders)
+{
+	int kept = 0;
+
+	for (int i = 0; i < ninside; i++)
+	{
+		for (int j = 0; j < nholders; j++)
+		{
+			if (VirtualTransactionIdEquals(inside[i], holders[j]))
+			{
+				inside[kept++] = inside[i];
+				break;
+			}
+		}
+	}
+	ninside = kept;
+}
+
+LogExtent
+log_extent(void)
+{
+	int64 last = position_last();
+
+	if (TEST_DISABLED("gate"))
+		return (LogExtent){last, last};
+
+	for (int look = 0; look < GATE_LOOKS && settled < last; look++)
+	{
+		int nholders;
+		VirtualTransactionId *holders = GetLockConflicts(&gate, ExclusiveLock, &nholders);
+
+		note_who_left(holders, nholders);
+		if (ninside == 0)
+		{
+			settled = nholders == 0 ? last : Max(settled, awaited);
+			awaited = last;
+			ninside = Min(nholders, MaxBackends);
+			memcpy(inside, holders, sizeof(VirtualTransactionId) * ninside);
+		}
+		pfree(holders);
+	}
+	return (LogExtent){last, Min(settled, last)};
+}
+
+PG_FUNCTION_INFO_V1(outbox_sequence_problem);
+Datum
+outbox_sequence_problem(PG_FUNCTION_ARGS)
+{
+	const char *problem;
+	Store log;
+	int64 in_use;
+
+	access_require(CAP_MONITOR, NULL);
+	resolve_sequence();
+	store_open(&log, &event_table, AccessShareLock);
+	in_use = highest_indexed(&log, horizon_read().cursor.high_water);
+	store_close(&log);
+
+	problem = settings_problem();
+	if (problem == NULL && position_last() < in_use)
+		problem = describe_lag(in_use);
+	if (problem == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(problem));
+}

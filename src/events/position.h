@@ -1,0 +1,30 @@
+/*
+ * position.h
+ *	  Handing out positions in the log, and knowing which can still be filled.
+ */
+#ifndef OUTBOX_POSITION_H
+#define OUTBOX_POSITION_H
+
+#include "core/store.h"
+
+/* How far a read may go. */
+typedef struct LogExtent
+{
+	int64 last;	   /* no higher position had been taken */
+	int64 settled; /* up to here, a position with no index entry will never get one */
+} LogExtent;
+
+/* Enters the gate and takes a position.  Call gate_leave() as soon as the row is indexed. */
+extern int64 position_take(Store *log);
+extern void gate_leave(void);
+
+/* The last position taken. */
+extern int64 position_last(void);
+
+/* Never waits.  Call it before the scan that relies on it. */
+extern LogExtent log_extent(void);
+
+/* Raises an error if the sequence has fallen behind a position that was in use. */
+extern void position_check_reached(int64 position);
+
+#endif

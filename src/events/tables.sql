@@ -1,0 +1,36 @@
+-- The log.  Rows are inserted and purged, never updated.
+CREATE TABLE outbox.event (
+	position bigint NOT NULL,
+	leader bigint NOT NULL,				-- the position of its transaction's first event
+	stored_at timestamptz NOT NULL,
+	id uuid NOT NULL,
+	key_hash integer NOT NULL,			-- CRC-32C of the key, which picks the lane
+	topic text NOT NULL,
+	key text,
+	type text,
+	payload jsonb,
+	payload_bytes bytea,
+	headers jsonb,
+	version bigint,
+	deliver_at timestamptz,
+	published_at timestamptz,			-- NULL when it is stored_at
+	PRIMARY KEY (position) INCLUDE (leader, key_hash, topic)
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.event', '');
+
+CREATE SEQUENCE outbox.event_position;
+SELECT pg_catalog.pg_extension_config_dump('outbox.event_position', '');
+
+-- Publishers lock this relation while they are in the gate.  Nothing else has a reason to lock it.
+CREATE TYPE outbox._gate AS ();
+COMMENT ON TYPE outbox._gate IS 'internal: locked between taking a position and storing its event';
+
+-- How far purging has come.  It has one row, from the first purge on.
+CREATE TABLE outbox.event_horizon (
+	singleton boolean PRIMARY KEY,
+	high_water bigint NOT NULL,			-- with pending, purging's own cursor
+	pending bigint[],
+	kept_from bigint,					-- the first event that it passed and had to leave
+	stored_at timestamptz NOT NULL		-- of the youngest event purged
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.event_horizon', '');
