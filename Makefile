@@ -12,7 +12,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/outb
 
 include $(srcdir)/scripts/commands.mk
 
-ifneq ($(filter-out $(COMMANDS),$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(COMMANDS) test-version-%,$(or $(MAKECMDGOALS),all)),)
 
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifeq ($(PGXS),)
@@ -48,6 +48,14 @@ override autodepend = no
 
 include $(PGXS)
 
+# A server that was built elsewhere may name a compiler that is not here, and
+# with it warnings and headers that this one does not have.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+override CPPFLAGS += -idirafter $(srcdir)/scripts/include
+endif
+
 # Out of tree, only sources may come from the tree: VPATH would also find the
 # objects of a plain build there.
 VPATH =
@@ -78,7 +86,10 @@ $(DATA_built): FORCE
 	  done; } >$@.new
 	@$(call replace_if_changed,$@)
 
+# WITH_RELAY=no builds the extension alone, which needs no library but libpq.
+ifneq ($(WITH_RELAY),no)
 -include $(srcdir)/src/relay/relay.mk
+endif
 
 # Runs against the server that PGHOST and PGPORT name, after "make install".
 installcheck:

@@ -1,9 +1,10 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test test-relay-sanitized fuzz
+SUITES = test test-versions test-ubsan test-relay-sanitized test-pg-upgrade test-packages fuzz
 
-COMMANDS = $(SUITES) test-all accept bench demo deps format lint psql
+COMMANDS = $(SUITES) test-all accept bench coverage deb demo deps dist format lint psql \
+	test-valgrind upgrade-data
 .PHONY: $(COMMANDS)
 
 export PG_CONFIG
@@ -41,8 +42,53 @@ fuzz:
 	@$(call need,build fuzz)
 	@test/fuzz/run $(FUZZ_SECONDS)
 
+VERSIONS = 14 15 16 17 18
+
+test-versions:
+	@scripts/run-suites $(VERSIONS:%=test-version-%)
+
+test-version-%:
+	@$(call need,build test)
+	@pg_config=$$(scripts/find-server $*) && PG_CONFIG=$$pg_config WITH_RELAY=no \
+	  scripts/sandbox strict-test test/run $(call tests,regress isolation)
+
+test-pg-upgrade:
+	@$(call need,build test)
+	@pg_config=$$(scripts/find-server $(lastword $(VERSIONS))) && NEW_PG_CONFIG=$$pg_config \
+	  scripts/sandbox plain test/run test/upgrade/pg_upgrade.pl
+
+test-packages:
+	@$(call need,build test deb packages)
+	@scripts/test-packages
+
+test-ubsan:
+	@$(call need,build test)
+	@scripts/sandbox ubsan test/run $(call tests,regress isolation)
+
+test-valgrind:
+	@$(call need,build test valgrind)
+	@SERVER_WRAPPER='valgrind --quiet --suppressions=$$OUTBOX_ROOT/../tree/test/valgrind.supp --log-file=$${OUTBOX_REPORT:-$$TMPDIR/report}.%p' \
+	  TEST_TIMEOUT=3600 scripts/sandbox test test/run $(call tests,regress)
+
+coverage:
+	@$(call need,build test coverage)
+	@scripts/coverage $(call tests,regress isolation tap)
+
 test-all:
 	@scripts/run-suites $(SUITES)
+
+upgrade-data:
+	@$(call need,build test)
+	@scripts/sandbox plain scripts/with-cluster test/upgrade/make-data
+	install -D -m 644 build/results/data.sql test/upgrade/$(EXTVERSION)/data.sql
+
+dist:
+	@mkdir -p build
+	git archive --prefix=outbox-$(EXTVERSION)/ --output=build/outbox-$(EXTVERSION).zip HEAD
+
+deb:
+	@$(call need,build deb)
+	@scripts/make-deb $(EXTVERSION)
 
 accept:
 	@scripts/accept $(TESTS)

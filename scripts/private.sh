@@ -29,14 +29,44 @@ make_sandbox() {
 # files relative to its own path, so the folders keep their places under one
 # root; a flat copy would silently use the original's share folder.
 copy_server() {
-	local original=$1 dir
+	local original=$1 dirs dir
 
-	for dir in --bindir --pkglibdir --sharedir; do
-		dir=$("$original" "$dir")
+	mapfile -t dirs < <("$original" --bindir --pkglibdir --sharedir)
+	for dir in "${dirs[@]}"; do
 		mkdir -p "$sandbox/install$dir"
-		tar -c -C "$dir" --exclude=./bitcode --exclude=./man --exclude='*.a' . |
+		tar -c -C "$dir" --exclude=./bitcode --exclude=./man --exclude='*.a' --exclude='outbox*' . |
 			tar -x -C "$sandbox/install$dir"
 	done
+
+	if [[ $("$sandbox/install${dirs[0]}/pg_config" --sharedir) == "${dirs[2]}" ]]; then
+		relocate_conda_server "${dirs[@]}"
+	fi
+}
+
+# Conda installs a program by writing its folders over long placeholders, which
+# defeats the search by relative path.  The same room holds the copy's folders.
+relocate_conda_server() {
+	find "$sandbox/install$1" "$sandbox/install$2/pgxs" -type f -perm -u+x -print0 |
+		ROOT=$sandbox/install DIRS=$(printf '%s\n' "$@") xargs -0 perl -0777 -pi -e '
+			my $room = length $ENV{ROOT};
+			for my $dir (split /\n/, $ENV{DIRS}) { s/(?<=\0)(\Q$dir\E)\0{$room}(?=\0)/$ENV{ROOT}$1/g }'
+}
+
+# Builds a flavor for the server of a pg_config, and installs both in the sandbox.
+install_flavor() {
+	PG_CONFIG=$2 scripts/build "$1"
+	copy_server "$2"
+	PG_CONFIG=$2 scripts/build "$1" install DESTDIR="$sandbox/install"
+}
+
+# Makes every start of the private server go through a command, such as valgrind.
+wrap_server() {
+	local postgres
+
+	postgres=$sandbox/install$("$PG_CONFIG" --bindir)/postgres
+	mv "$postgres" "$postgres.real"
+	printf '#!/bin/sh\nexec %s %s "$@"\n' "$1" "$postgres.real" >"$postgres"
+	chmod +x "$postgres"
 }
 
 run_in_sandbox() {
@@ -55,7 +85,8 @@ run_in_sandbox() {
 			PGSERVICE PGOPTIONS PGSSLMODE PGTARGETSESSIONATTRS
 		exec "${unprivileged[@]}" env --default-signal=INT,QUIT \
 			JOBS="${JOBS:-$(nproc)}" HOME="$sandbox/tmp" TMPDIR="$sandbox/tmp" PATH="$bindir:$PATH" \
-			OUTBOX_RESULTS="$sandbox/results" OUTBOX_PGXS_SRC="$sandbox/install$pgxs_src" "$@"
+			OUTBOX_RESULTS="$sandbox/results" OUTBOX_ROOT="$sandbox/install" \
+			OUTBOX_PGXS_SRC="$sandbox/install$pgxs_src" "$@"
 	) <&0 &
 	command_pid=$!
 

@@ -39,9 +39,7 @@ all_documented('SQLSTATEs',
 	map { tr/', //dr } slurp_file('src/core/errors.h') =~ /MAKE_SQLSTATE\(([^)]+)\)/g);
 
 # The settings that drive injection points exist in test builds only.
-my $testing = join '', map { slurp_file($_) } glob 'src/core/testing.*';
-all_documented('settings',
-	grep { $testing !~ /"\Q$_\E"/ } column(q{LOAD 'outbox'; SELECT name FROM pg_settings WHERE name ~ '^outbox\.'}));
+all_documented('settings', column(q{LOAD 'outbox'; SELECT name FROM pg_settings WHERE name ~ '^outbox\.(?!test_)'}));
 
 my ($help) = run_command([ 'outbox-relay', '--help' ]);
 all_documented('relay flags',     $help =~ /(--[a-z][a-z-]+)/g);
