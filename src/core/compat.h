@@ -54,6 +54,7 @@
 #define compat_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, nkeys, 0)
 #define compat_transaction_has_ended(xid) ConditionalXactLockTableWait(xid)
 #else
+#define pg_attribute_noreturn() __attribute__((noreturn))
 #define compat_transaction_has_ended(xid) ConditionalXactLockTableWait(xid, false)
 #define compat_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #endif
