@@ -24,9 +24,9 @@ uuid_as_key(const pg_uuid_t *id)
 static Datum
 receive(FunctionCallInfo fcinfo, const text *consumer, const text *event_id)
 {
-	Datum		params = arg_payload(fcinfo, 2, "params");
-	Request		request = {.scope = consumer, .key = event_id, .issued_at = arg_issued_at(fcinfo, 3, "issued_at"), .wait = true};
-	Key			key;
+	Datum params = arg_payload(fcinfo, 2, "params");
+	Request request = {.scope = consumer, .key = event_id, .issued_at = arg_issued_at(fcinfo, 3, "issued_at"), .wait = true};
+	Key key;
 
 	access_require(CAP_CLAIM, consumer);
 	require_writable("receive");
@@ -38,7 +38,7 @@ PG_FUNCTION_INFO_V1(outbox_receive);
 Datum
 outbox_receive(PG_FUNCTION_ARGS)
 {
-	text	   *consumer = arg_name(fcinfo, 0, "consumer");
+	text *consumer = arg_name(fcinfo, 0, "consumer");
 
 	return receive(fcinfo, consumer, arg_key(fcinfo, 1, "event_id"));
 }
@@ -47,7 +47,100 @@ PG_FUNCTION_INFO_V1(outbox_receive_uuid);
 Datum
 outbox_receive_uuid(PG_FUNCTION_ARGS)
 {
-	text	   *consumer = arg_name(fcinfo, 0, "consumer");
+	text *consumer = arg_name(fcinfo, 0, "consumer");
 
 	return receive(fcinfo, consumer, uuid_as_key(DatumGetUUIDP(arg_required(fcinfo, 1, "event_id"))));
+}
+
+static void
+read_imported_event(FunctionCallInfo fcinfo, Event *event)
+{
+	event->id = DatumGetUUIDP(arg_required(fcinfo, 0, "id"));
+	event->topic = arg_name(fcinfo, 1, "topic");
+	event->payload = arg_payload_or_null(fcinfo, 2, "payload");
+	event->key = arg_key_or_null(fcinfo, 3, "key");
+	event->type = arg_name_or_null(fcinfo, 4, "type");
+	event->payload_bytes = arg_payload_or_null(fcinfo, 5, "payload_bytes");
+	event->headers = arg_headers(fcinfo, 6);
+
+	if (event->payload == (Datum) 0 && event->payload_bytes == (Datum) 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				 errmsg("payload and payload_bytes must not both be null"),
+				 errhint("Give exactly one of them.")));
+	if (event->payload != (Datum) 0 && event->payload_bytes != (Datum) 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("payload and payload_bytes must not both be given"),
+				 errhint("Give exactly one of them.")));
+}
+
+static void
+digest_add_text(const text *value)
+{
+	if (value == NULL)
+		digest_add_null();
+	else
+		digest_add_string(TEXT_BYTES(value));
+}
+
+/* Leaves out the headers and the time, which differ when a publisher sends one id twice. */
+static void
+digest_event(Digest *digest, const Event *event)
+{
+	digest_begin();
+	digest_add_array(5);
+	digest_add_text(event->topic);
+	digest_add_text(event->key);
+	digest_add_text(event->type);
+	if (event->version == NULL)
+		digest_add_null();
+	else
+		digest_add_integer(*event->version);
+	if (event->payload != (Datum) 0)
+		digest_add_jsonb(event->payload);
+	else
+	{
+		bytea *bytes = DatumGetByteaPP(event->payload_bytes);
+
+		digest_add_bytes(TEXT_BYTES(bytes));
+	}
+	digest_finish(digest);
+}
+
+/*
+ * The key is undated.  With published_at as its issued_at, the horizon would
+ * refuse a delayed or redriven event, or a slow source, that is no repeat.
+ */
+PG_FUNCTION_INFO_V1(outbox_import_event);
+Datum
+outbox_import_event(PG_FUNCTION_ARGS)
+{
+	Event event = {0};
+	Request request = {.issued_at = UNDATED, .wait = true};
+	int64 version;
+	TimestampTz published_at;
+	Key key;
+
+	read_imported_event(fcinfo, &event);
+	if (!PG_ARGISNULL(7))
+	{
+		version = PG_GETARG_INT64(7);
+		event.version = &version;
+	}
+	if (!PG_ARGISNULL(8))
+	{
+		published_at = arg_finite_time(fcinfo, 8, "published_at");
+		event.published_at = &published_at;
+	}
+	access_require(CAP_PUBLISH, event.topic);
+	require_writable("import_event");
+
+	request.scope = cstring_to_text(IMPORT_SCOPE);
+	request.key = uuid_as_key(event.id);
+	digest_event(&request.digest, &event);
+	if (!request_receive(&request, &key))
+		PG_RETURN_BOOL(false);
+	(void) event_publish(&event);
+	PG_RETURN_BOOL(true);
 }

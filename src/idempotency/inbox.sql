@@ -15,3 +15,9 @@ COMMENT ON FUNCTION outbox.receive_version IS 'apply for the next version of a s
 CREATE FUNCTION outbox.reset_stream(consumer text, stream text, next_version bigint)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset_stream';
 COMMENT ON FUNCTION outbox.reset_stream IS 'sets the version that a stream expects next';
+
+CREATE FUNCTION outbox.import_event(id uuid, topic text, payload jsonb, key text DEFAULT NULL, type text DEFAULT NULL,
+	payload_bytes bytea DEFAULT NULL, headers jsonb DEFAULT NULL, version bigint DEFAULT NULL,
+	published_at timestamptz DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_import_event';
+COMMENT ON FUNCTION outbox.import_event IS 'stores an event from another database under its own id; false if it was imported before';
