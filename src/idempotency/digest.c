@@ -29,14 +29,14 @@
 typedef struct Utf8
 {
 	const char *bytes;
-	int			length;
-	char	   *converted;		/* to free, or NULL */
+	int length;
+	char *converted; /* to free, or NULL */
 } Utf8;
 
 typedef struct Member
 {
-	Utf8		name;
-	JsonbValue	value;
+	Utf8 name;
+	JsonbValue value;
 } Member;
 
 /* Making a context, or handing it a few bytes, costs more than hashing a small value. */
@@ -98,7 +98,7 @@ append(const void *bytes, size_t length)
 static inline void
 append_int32(int32 value)
 {
-	uint32		big_endian = pg_hton32((uint32) value);
+	uint32 big_endian = pg_hton32((uint32) value);
 
 	append(&big_endian, sizeof(big_endian));
 }
@@ -128,16 +128,16 @@ needs_conversion(void)
 static Utf8
 to_utf8(const char *bytes, int length)
 {
-	int			encoding = GetDatabaseEncoding();
-	int			ascii = 0;
-	Size		room = (Size) length * MAX_CONVERSION_GROWTH + 1;
-	Oid			conversion;
-	char	   *converted;
+	int encoding = GetDatabaseEncoding();
+	int ascii = 0;
+	Size room = (Size) length * MAX_CONVERSION_GROWTH + 1;
+	Oid conversion;
+	char *converted;
 
 	while (ascii < length && !IS_HIGHBIT_SET(bytes[ascii]))
 		ascii++;
 	if (ascii == length)
-		return (Utf8) {bytes, length, NULL};
+		return (Utf8){bytes, length, NULL};
 
 	conversion = FindDefaultConversion(PG_CATALOG_NAMESPACE, encoding, PG_UTF8);
 	if (!OidIsValid(conversion))
@@ -148,7 +148,7 @@ to_utf8(const char *bytes, int length)
 	converted = palloc(room);
 	(void) pg_do_encoding_conversion_buf(conversion, encoding, PG_UTF8, (unsigned char *) bytes, length,
 										 (unsigned char *) converted, (int) room, false);
-	return (Utf8) {converted, (int) strlen(converted), converted};
+	return (Utf8){converted, (int) strlen(converted), converted};
 }
 
 static void
@@ -163,7 +163,7 @@ add_utf8(Utf8 string)
 void
 digest_add_string(const char *bytes, int length)
 {
-	add_utf8(needs_conversion() ? to_utf8(bytes, length) : (Utf8) {bytes, length, NULL});
+	add_utf8(needs_conversion() ? to_utf8(bytes, length) : (Utf8){bytes, length, NULL});
 }
 
 void
@@ -201,9 +201,9 @@ add_decimal(bool negative, const char *decimals, int count, int32 exponent)
 void
 digest_add_integer(int64 value)
 {
-	char		decimals[MAXINT8LEN + 1];
-	int			length = pg_lltoa(value, decimals);
-	int			sign = value < 0 ? 1 : 0;
+	char decimals[MAXINT8LEN + 1];
+	int length = pg_lltoa(value, decimals);
+	int sign = value < 0 ? 1 : 0;
 
 	add_decimal(value < 0, decimals + sign, length - sign, 0);
 }
@@ -212,15 +212,15 @@ digest_add_integer(int64 value)
 void
 digest_add_numeric(Numeric value)
 {
-	bytea	   *sent = DatumGetByteaP(DirectFunctionCall1(numeric_send, NumericGetDatum(value)));
+	bytea *sent = DatumGetByteaP(DirectFunctionCall1(numeric_send, NumericGetDatum(value)));
 	StringInfoData message = {.data = VARDATA(sent), .len = (int) VARSIZE(sent) - VARHDRSZ};
-	int			ndigits = (int) pq_getmsgint(&message, sizeof(int16));
-	int			weight = (int16) pq_getmsgint(&message, sizeof(int16));
-	bool		negative = pq_getmsgint(&message, sizeof(int16)) == SENT_NEGATIVE;
-	char	   *decimals = palloc((Size) ndigits * DECIMALS_PER_DIGIT);
-	char	   *end = decimals;
+	int ndigits = (int) pq_getmsgint(&message, sizeof(int16));
+	int weight = (int16) pq_getmsgint(&message, sizeof(int16));
+	bool negative = pq_getmsgint(&message, sizeof(int16)) == SENT_NEGATIVE;
+	char *decimals = palloc((Size) ndigits * DECIMALS_PER_DIGIT);
+	char *end = decimals;
 
-	(void) pq_getmsgint(&message, sizeof(int16));	/* the scale, which only affects display */
+	(void) pq_getmsgint(&message, sizeof(int16)); /* the scale, which only affects display */
 	for (int i = 0; i < ndigits; i++)
 		end = pg_ultostr_zeropad(end, pq_getmsgint(&message, sizeof(int16)), DECIMALS_PER_DIGIT);
 	add_decimal(negative, decimals, (int) (end - decimals), (weight + 1 - ndigits) * DECIMALS_PER_DIGIT);
@@ -268,7 +268,7 @@ compare_members(const void *a, const void *b)
 static void
 add_converted_members(JsonbIterator **iterator, int count)
 {
-	Member	   *members = MemoryContextAllocHuge(CurrentMemoryContext, sizeof(Member) * count);
+	Member *members = MemoryContextAllocHuge(CurrentMemoryContext, sizeof(Member) * count);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -291,8 +291,8 @@ static void
 add_container(JsonbContainer *container)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(container);
-	int			count = (int) JsonContainerSize(container);
-	JsonbValue	value;
+	int count = (int) JsonContainerSize(container);
+	JsonbValue value;
 	JsonbIteratorToken token;
 
 	check_stack_depth();
@@ -312,7 +312,7 @@ add_container(JsonbContainer *container)
 void
 digest_add_jsonb(Datum jsonb)
 {
-	Jsonb	   *detoasted = DatumGetJsonbP(jsonb);
+	Jsonb *detoasted = DatumGetJsonbP(jsonb);
 
 	add_container(&detoasted->root);
 	if (PointerGetDatum(detoasted) != jsonb)
@@ -330,18 +330,18 @@ digest_jsonb(Digest *digest, Datum jsonb)
 bool
 digest_matches(const Digest *digest, Datum stored)
 {
-	bytea	   *other = DatumGetByteaPP(stored);
+	bytea *other = DatumGetByteaPP(stored);
 
 	return VARSIZE_ANY_EXHDR(other) == sizeof(digest->bytes) &&
-		memcmp(VARDATA_ANY(other), digest->bytes, sizeof(digest->bytes)) == 0;
+		   memcmp(VARDATA_ANY(other), digest->bytes, sizeof(digest->bytes)) == 0;
 }
 
 PG_FUNCTION_INFO_V1(outbox_digest);
 Datum
 outbox_digest(PG_FUNCTION_ARGS)
 {
-	Datum		params = arg_payload(fcinfo, 0, "params");
-	Digest	   *digest = palloc(sizeof(Digest));
+	Datum params = arg_payload(fcinfo, 0, "params");
+	Digest *digest = palloc(sizeof(Digest));
 
 	access_require_some();
 	digest_jsonb(digest, params);

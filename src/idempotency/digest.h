@@ -15,8 +15,8 @@
 /* Laid out as a bytea, so DigestGetDatum() can be stored in a bytea column. */
 typedef struct Digest
 {
-	int32		vl_len_;
-	uint8		bytes[PG_SHA256_DIGEST_LENGTH];
+	int32 vl_len_;
+	uint8 bytes[PG_SHA256_DIGEST_LENGTH];
 } Digest;
 
 #define DigestGetDatum(digest) PointerGetDatum(digest)
@@ -35,8 +35,8 @@ extern bool digest_matches(const Digest *digest, Datum stored);
 extern void digest_begin(void);
 extern void digest_add_null(void);
 extern void digest_add_integer(int64 value);
-extern void digest_add_numeric(Numeric value);	/* must be finite */
-extern void digest_add_string(const char *bytes, int length);	/* in the database's encoding */
+extern void digest_add_numeric(Numeric value);				  /* must be finite */
+extern void digest_add_string(const char *bytes, int length); /* in the database's encoding */
 extern void digest_add_bytes(const char *bytes, int length);
 extern void digest_add_array(int count);
 extern void digest_add_jsonb(Datum jsonb);

@@ -18,12 +18,12 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-TableDef	key_table = {"idempotency_key", KEY_COLUMNS, {"idempotency_key_pkey", "idempotency_key_purge", "idempotency_key_leased"}};
+TableDef key_table = {"idempotency_key", KEY_COLUMNS, {"idempotency_key_pkey", "idempotency_key_purge", "idempotency_key_leased"}};
 
 void
 key_init(Key *key, const text *scope, const text *name)
 {
-	*key = (Key) {
+	*key = (Key){
 		.scope = scope,
 		.key = name,
 		.created_at = NO_TIME,
@@ -49,7 +49,7 @@ read_jsonb(const Datum *values, const bool *nulls, int column)
 static void
 read_row(Key *key, ItemPointer tid, const Datum *values, const bool *nulls)
 {
-	bytea	   *digest = DatumGetByteaPP(values[KEY_DIGEST]);
+	bytea *digest = DatumGetByteaPP(values[KEY_DIGEST]);
 
 	if (VARSIZE_ANY_EXHDR(digest) != sizeof(key->digest.bytes))
 		ereport(ERROR,
@@ -90,7 +90,7 @@ begin_probe(StoreScan *scan, Store *store, const Key *key, Snapshot snapshot)
 void
 key_read(Store *store, Key *key)
 {
-	StoreScan	scan;
+	StoreScan scan;
 
 	begin_probe(&scan, store, key, NULL);
 	if (store_scan_next(&scan, ForwardScanDirection))
@@ -103,9 +103,9 @@ static void
 probe(Store *store, Key *key)
 {
 	SnapshotData dirty;
-	StoreScan	scan;
-	bool		locked = key->locked;
-	uint64		lock = key->lock;
+	StoreScan scan;
+	bool locked = key->locked;
+	uint64 lock = key->lock;
 
 	key_init(key, key->scope, key->key);
 	key->locked = locked;
@@ -191,9 +191,9 @@ write_time(Datum *values, bool *nulls, int column, TimestampTz time)
 void
 key_write(Store *store, Key *key)
 {
-	Datum		values[KEY_COLUMNS];
-	bool		nulls[KEY_COLUMNS] = {false};
-	bool		is_brief = key->state == KEY_IS_COMPLETED && retention_of(key->scope) < BRIEF_RETENTION;
+	Datum values[KEY_COLUMNS];
+	bool nulls[KEY_COLUMNS] = {false};
+	bool is_brief = key->state == KEY_IS_COMPLETED && retention_of(key->scope) < BRIEF_RETENTION;
 
 	write_time(values, nulls, KEY_COMPLETED_AT, key->completed_at);
 	write_time(values, nulls, KEY_ISSUED_AT, key->issued_at);

@@ -43,7 +43,7 @@ extern TableDef key_table;
 typedef enum KeyState
 {
 	KEY_IS_UNKNOWN,
-	KEY_IS_LEASED,				/* the lease may have ended */
+	KEY_IS_LEASED, /* the lease may have ended */
 	KEY_IS_COMPLETED
 } KeyState;
 
@@ -51,26 +51,26 @@ typedef struct Key
 {
 	const text *scope;
 	const text *key;
-	KeyState	state;
-	ItemPointerData tid;		/* invalid if it has no row */
+	KeyState state;
+	ItemPointerData tid; /* invalid if it has no row */
 
 	/* Its row.  The result and params may be toasted, and are 0 for NULL. */
-	Digest		digest;
+	Digest digest;
 	TimestampTz created_at;
 	TimestampTz completed_at;
 	TimestampTz issued_at;
 	TimestampTz lease_until;
-	int32		attempt;
-	bool		abandoned;
-	Datum		result;
-	Datum		params;
+	int32 attempt;
+	bool abandoned;
+	Datum result;
+	Datum params;
 
 	/* What key_acquire() found out besides. */
-	uint64		lock;
-	bool		locked;
-	bool		is_own;			/* this transaction wrote the row */
-	bool		is_recent;		/* the row is newer than a repeatable snapshot */
-	TransactionId writer;		/* another transaction that is changing it */
+	uint64 lock;
+	bool locked;
+	bool is_own;		  /* this transaction wrote the row */
+	bool is_recent;		  /* the row is newer than a repeatable snapshot */
+	TransactionId writer; /* another transaction that is changing it */
 } Key;
 
 extern void key_init(Key *key, const text *scope, const text *name);

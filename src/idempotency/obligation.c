@@ -21,14 +21,14 @@
 
 typedef struct Obligation
 {
-	dlist_node	in_bucket;
-	dlist_node	in_recent;
+	dlist_node in_bucket;
+	dlist_node in_recent;
 	const ObligationKind *kind;
-	text	   *scope;
-	text	   *key;
-	int			opened_level;
-	int			closed_level;	/* 0 while it is open */
-	int			touched_level;	/* never less than those two */
+	text *scope;
+	text *key;
+	int opened_level;
+	int closed_level;  /* 0 while it is open */
+	int touched_level; /* never less than those two */
 } Obligation;
 
 /* One allocation holds the obligation, the caller's data, the scope and the key. */
@@ -75,7 +75,7 @@ settle(Obligation *obligation, ResourceOwner owner)
 static void
 require_all_closed(void)
 {
-	dlist_iter	iter;
+	dlist_iter iter;
 
 	dlist_reverse_foreach(iter, &recent)
 	{
@@ -127,7 +127,7 @@ pass_to_parent(Obligation *obligation, int parent)
 static void
 subtransaction_ends(SubXactEvent event, SubTransactionId id, SubTransactionId parent_id, void *arg)
 {
-	int			level = GetCurrentTransactionNestLevel();
+	int level = GetCurrentTransactionNestLevel();
 	dlist_mutable_iter iter;
 
 	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
@@ -151,8 +151,8 @@ subtransaction_ends(SubXactEvent event, SubTransactionId id, SubTransactionId pa
 void *
 obligation_open(const ObligationKind *kind, const text *scope, const text *key, Size size)
 {
-	Size		scope_offset = DATA_OFFSET + MAXALIGN(size);
-	Size		key_offset = scope_offset + MAXALIGN(VARSIZE_ANY(scope));
+	Size scope_offset = DATA_OFFSET + MAXALIGN(size);
+	Size key_offset = scope_offset + MAXALIGN(VARSIZE_ANY(scope));
 	Obligation *obligation;
 
 	if (memory == NULL)
@@ -175,7 +175,7 @@ void *
 obligation_find(const ObligationKind *kind, const text *scope, const text *key)
 {
 	dlist_head *bucket;
-	dlist_iter	iter;
+	dlist_iter iter;
 
 	if (dlist_is_empty(&recent))
 		return NULL;

@@ -12,8 +12,8 @@
 /* Define one static const for each kind. */
 typedef struct ObligationKind
 {
-	const char *noun;			/* what the key is, as "key" */
-	const char *opened_by;		/* the SQL functions, as "claim" and "complete" */
+	const char *noun;	   /* what the key is, as "key" */
+	const char *opened_by; /* the SQL functions, as "claim" and "complete" */
 	const char *closed_by;
 
 	/*
@@ -21,7 +21,7 @@ typedef struct ObligationKind
 	 * the opening, under the resource owner of the subtransaction that now has
 	 * both.  It must not fail.
 	 */
-	void		(*settled) (void *data);
+	void (*settled)(void *data);
 } ObligationKind;
 
 /* None may be open for this kind, scope and key.  Returns "size" zeroed bytes that last as long as it does. */

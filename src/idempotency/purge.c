@@ -43,7 +43,7 @@ static TableDef sweep_table = {"key_sweep", SWEEP_COLUMNS, {"key_sweep_pkey"}};
 
 typedef struct Sweep
 {
-	int64		next_block;		/* 0 between sweeps */
+	int64 next_block; /* 0 between sweeps */
 	TimestampTz next_sweep_at;
 } Sweep;
 
@@ -55,9 +55,9 @@ typedef struct Horizon
 
 typedef struct Batch
 {
-	Store		keys;
+	Store keys;
 	TimestampTz now;
-	List	   *horizons;		/* the latest issued_at deleted from each scope */
+	List *horizons; /* the latest issued_at deleted from each scope */
 } Batch;
 
 /* A completed key, as purging sees it. */
@@ -65,14 +65,14 @@ typedef struct Age
 {
 	const text *scope;
 	TimestampTz issued_at;
-	int64		retention;
+	int64 retention;
 	TimestampTz expires_at;
 } Age;
 
 static Age
 age_of(const Datum *values, const bool *nulls)
 {
-	Age			age;
+	Age age;
 
 	age.scope = DatumGetTextPP(values[KEY_SCOPE]);
 	age.issued_at = nulls[KEY_ISSUED_AT] ? UNDATED : DatumGetTimestampTz(values[KEY_ISSUED_AT]);
@@ -84,8 +84,8 @@ age_of(const Datum *values, const bool *nulls)
 static void
 note_horizon(Batch *batch, const Age *age)
 {
-	ListCell   *cell;
-	Horizon    *horizon;
+	ListCell *cell;
+	Horizon *horizon;
 
 	foreach(cell, batch->horizons)
 	{
@@ -97,7 +97,7 @@ note_horizon(Batch *batch, const Age *age)
 		}
 	}
 	horizon = palloc(sizeof(Horizon));
-	*horizon = (Horizon) {DatumGetTextPCopy(PointerGetDatum(age->scope)), age->issued_at};
+	*horizon = (Horizon){DatumGetTextPCopy(PointerGetDatum(age->scope)), age->issued_at};
 	batch->horizons = lappend(batch->horizons, horizon);
 }
 
@@ -124,7 +124,7 @@ begin_batch(Batch *batch)
 static void
 end_batch(Batch *batch)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, batch->horizons)
 	{
@@ -139,8 +139,8 @@ end_batch(Batch *batch)
 static bool
 postpone_key(Batch *batch, const StoreScan *scan)
 {
-	Key			key;
-	bool		replaced;
+	Key key;
+	bool replaced;
 
 	key_from_row(&key, &scan->tuple->t_self, scan->values, scan->nulls);
 	if (key.result != (Datum) 0)
@@ -166,10 +166,10 @@ purge_brief_keys(void)
 {
 	/* A run of batches goes on from here, and need not pass the entries that it has killed. */
 	static TimestampTz resume_at = DT_NOBEGIN;
-	Batch		batch;
+	Batch batch;
 	ScanKeyData bounds[2];
-	StoreScan	scan;
-	int			done = 0;
+	StoreScan scan;
+	int done = 0;
 
 	if (!retention_begin_purge())
 		return false;
@@ -179,7 +179,7 @@ purge_brief_keys(void)
 	store_scan_begin(&scan, &batch.keys, KEY_BY_PURGE_TIME, NULL, bounds, lengthof(bounds));
 	while (done < KEYS_PER_BATCH && store_scan_next(&scan, ForwardScanDirection))
 	{
-		Age			age = age_of(scan.values, scan.nulls);
+		Age age = age_of(scan.values, scan.nulls);
 
 		resume_at = DatumGetTimestampTz(scan.values[KEY_PURGE_AT]);
 		if (age.expires_at <= batch.now ? delete_key(&batch, &scan.tuple->t_self, &age) : postpone_key(&batch, &scan))
@@ -197,15 +197,15 @@ purge_brief_keys(void)
 static bool
 load_sweep(Sweep *sweep)
 {
-	Store		store;
-	StoreScan	scan;
-	bool		found;
+	Store store;
+	StoreScan scan;
+	bool found;
 
 	store_open(&store, &sweep_table, AccessShareLock);
 	store_scan_begin(&scan, &store, 0, NULL, NULL, 0);
 	found = store_scan_next(&scan, ForwardScanDirection);
 	if (found)
-		*sweep = (Sweep) {DatumGetInt64(scan.values[SWEEP_NEXT_BLOCK]), DatumGetTimestampTz(scan.values[SWEEP_NEXT_SWEEP_AT])};
+		*sweep = (Sweep){DatumGetInt64(scan.values[SWEEP_NEXT_BLOCK]), DatumGetTimestampTz(scan.values[SWEEP_NEXT_SWEEP_AT])};
 	store_scan_end(&scan);
 	store_close(&store);
 	return found;
@@ -222,7 +222,7 @@ save_sweep(Sweep sweep)
 void
 purge_sweep_soon(void)
 {
-	save_sweep((Sweep) {0, DT_NOBEGIN});
+	save_sweep((Sweep){0, DT_NOBEGIN});
 }
 
 static void
@@ -230,7 +230,7 @@ sweep_row(Batch *batch, Sweep *sweep, TupleTableSlot *row, bool has_writer)
 {
 	const Datum *values = row->tts_values;
 	const bool *nulls = row->tts_isnull;
-	Age			age;
+	Age age;
 
 	slot_getsomeattrs(row, KEY_SCOPE + 1);
 	if (nulls[KEY_COMPLETED_AT])
@@ -250,7 +250,7 @@ sweep_row(Batch *batch, Sweep *sweep, TupleTableSlot *row, bool has_writer)
 static void
 sweep_blocks(Batch *batch, Sweep *sweep, BlockNumber count)
 {
-	Relation	heap = batch->keys.heap;
+	Relation heap = batch->keys.heap;
 	TupleTableSlot *row = table_slot_create(heap, NULL);
 	SnapshotData dirty;
 	TableScanDesc scan;
@@ -268,9 +268,9 @@ static bool
 sweep_keys(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	Sweep		sweep;
-	Batch		batch;
-	int64		blocks_left;
+	Sweep sweep;
+	Batch batch;
+	int64 blocks_left;
 
 	if (!retention_begin_purge())
 		return false;
@@ -278,7 +278,7 @@ sweep_keys(void)
 	/* In a database that is being restored, the keys may arrive well before their retentions. */
 	if (!load_sweep(&sweep))
 	{
-		save_sweep((Sweep) {0, now + BRIEF_RETENTION});
+		save_sweep((Sweep){0, now + BRIEF_RETENTION});
 		return false;
 	}
 	if (sweep.next_block == 0)
@@ -303,5 +303,4 @@ sweep_keys(void)
 const MaintenanceStep idempotency_steps[] = {
 	{"purge brief keys", purge_brief_keys, PURGE_PERIOD_MS, false},
 	{"sweep keys", sweep_keys, PURGE_PERIOD_MS, false},
-	{NULL}
-};
+	{NULL}};

@@ -56,8 +56,8 @@ report_in_progress(const Request *request, bool is_own, const char *detail)
 static bool
 begin_attempt(Store *store, const Request *request, Key *key)
 {
-	const Key  *own = obligation_find(&open_claim, request->scope, request->key);
-	bool		acquired;
+	const Key *own = obligation_find(&open_claim, request->scope, request->key);
+	bool acquired;
 
 	if (own != NULL)
 	{
@@ -121,8 +121,8 @@ write_lease(Store *store, Key *key, int64 lease)
 bool
 request_claim(const Request *request, Key *key)
 {
-	Store		store;
-	bool		is_new;
+	Store store;
+	bool is_new;
 
 	store_open(&store, &key_table, RowExclusiveLock);
 	is_new = begin_attempt(&store, request, key);
@@ -135,7 +135,7 @@ request_claim(const Request *request, Key *key)
 	}
 	else if (is_new)
 	{
-		Key		   *claim = obligation_open(&open_claim, key->scope, key->key, sizeof(Key));
+		Key *claim = obligation_open(&open_claim, key->scope, key->key, sizeof(Key));
 
 		*claim = *key;
 		claim->scope = claim->key = NULL;
@@ -148,8 +148,8 @@ request_claim(const Request *request, Key *key)
 bool
 request_receive(const Request *request, Key *key)
 {
-	Store		store;
-	bool		is_new;
+	Store store;
+	bool is_new;
 
 	store_open(&store, &key_table, RowExclusiveLock);
 	is_new = begin_attempt(&store, request, key);
@@ -198,7 +198,7 @@ acquire_as_holder(Store *store, Key *key, int32 attempt)
 static Key *
 find_own_claim(Key *key, int32 attempt)
 {
-	Key		   *claim = obligation_find(&open_claim, key->scope, key->key);
+	Key *claim = obligation_find(&open_claim, key->scope, key->key);
 
 	if (claim != NULL)
 	{
@@ -217,9 +217,9 @@ find_own_claim(Key *key, int32 attempt)
 Datum
 request_complete(const text *scope, const text *name, Datum result, int32 attempt)
 {
-	Store		store;
-	Key			key;
-	Key		   *claim;
+	Store store;
+	Key key;
+	Key *claim;
 
 	key_init(&key, scope, name);
 	claim = find_own_claim(&key, attempt);
@@ -252,8 +252,8 @@ refuse_own_claim(Key *key, int32 attempt)
 TimestampTz
 request_extend(const text *scope, const text *name, int32 attempt, int64 lease)
 {
-	Store		store;
-	Key			key;
+	Store store;
+	Key key;
 
 	key_init(&key, scope, name);
 	refuse_own_claim(&key, attempt);
@@ -272,8 +272,8 @@ request_extend(const text *scope, const text *name, int32 attempt, int64 lease)
 void
 request_abandon(const text *scope, const text *name, int32 attempt)
 {
-	Store		store;
-	Key			key;
+	Store store;
+	Key key;
 
 	key_init(&key, scope, name);
 	refuse_own_claim(&key, attempt);
@@ -291,8 +291,8 @@ request_abandon(const text *scope, const text *name, int32 attempt)
 bool
 request_forget(const text *scope, const text *name)
 {
-	Store		store;
-	Key			key;
+	Store store;
+	Key key;
 
 	key_init(&key, scope, name);
 	refuse_own_claim(&key, 0);
@@ -311,7 +311,7 @@ request_forget(const text *scope, const text *name)
 bool
 request_is_open_here(const text *scope, const text *name, TimestampTz *created_at)
 {
-	const Key  *claim = obligation_find(&open_claim, scope, name);
+	const Key *claim = obligation_find(&open_claim, scope, name);
 
 	if (claim != NULL)
 		*created_at = claim->created_at;

@@ -13,11 +13,11 @@ typedef struct Request
 {
 	const text *scope;
 	const text *key;
-	Digest		digest;
-	TimestampTz issued_at;		/* or UNDATED */
-	bool		wait;
-	int64		lease;			/* microseconds, or 0 to complete in this transaction */
-	Datum		params;			/* needed only with a lease */
+	Digest digest;
+	TimestampTz issued_at; /* or UNDATED */
+	bool wait;
+	int64 lease;  /* microseconds, or 0 to complete in this transaction */
+	Datum params; /* needed only with a lease */
 } Request;
 
 /* True if the caller is to do the work; else the key has the first result.  Raises OB001 to OB003. */

@@ -50,19 +50,19 @@ static TableDef horizon_table = {"horizon", HORIZON_COLUMNS, {"horizon_pkey"}};
 typedef struct Retention
 {
 	const text *scope;
-	int64		keep;
+	int64 keep;
 } Retention;
 
 static struct
 {
-	bool		valid;
-	uint64		invalidations;
-	int64		fallback;
-	int64		shortest;
-	Retention  *scopes;			/* in byte order */
-	int			count;
+	bool valid;
+	uint64 invalidations;
+	int64 fallback;
+	int64 shortest;
+	Retention *scopes; /* in byte order */
+	int count;
 	MemoryContext memory;
-}			cached;
+} cached;
 
 static void
 relation_changed(Datum arg, Oid relid)
@@ -77,7 +77,7 @@ relation_changed(Datum arg, Oid relid)
 static void
 read_retentions(StoreScan *scan)
 {
-	int			room = 8;
+	int room = 8;
 
 	cached.scopes = MemoryContextAlloc(cached.memory, sizeof(Retention) * room);
 	cached.count = 0;
@@ -85,9 +85,9 @@ read_retentions(StoreScan *scan)
 	cached.shortest = LONGEST_DURATION;
 	while (store_scan_next(scan, ForwardScanDirection))
 	{
-		int64		keep = interval_microseconds(DatumGetIntervalP(scan->values[RETENTION_KEEP]));
+		int64 keep = interval_microseconds(DatumGetIntervalP(scan->values[RETENTION_KEEP]));
 		MemoryContext caller = MemoryContextSwitchTo(cached.memory);
-		text	   *scope = DatumGetTextPCopy(scan->values[RETENTION_SCOPE]);
+		text *scope = DatumGetTextPCopy(scan->values[RETENTION_SCOPE]);
 
 		MemoryContextSwitchTo(caller);
 		if (cached.count == room)
@@ -95,7 +95,7 @@ read_retentions(StoreScan *scan)
 			room *= 2;
 			cached.scopes = repalloc(cached.scopes, sizeof(Retention) * room);
 		}
-		cached.scopes[cached.count++] = (Retention) {scope, keep};
+		cached.scopes[cached.count++] = (Retention){scope, keep};
 		cached.shortest = Min(cached.shortest, keep);
 		if (text_equal(scope, cstring_to_text(DEFAULT_SCOPE)))
 			cached.fallback = keep;
@@ -106,9 +106,9 @@ read_retentions(StoreScan *scan)
 static void
 load_retentions(void)
 {
-	uint64		invalidations = cached.invalidations;
-	Store		retentions;
-	StoreScan	scan;
+	uint64 invalidations = cached.invalidations;
+	Store retentions;
+	StoreScan scan;
 
 	if (cached.memory == NULL)
 	{
@@ -133,7 +133,7 @@ compare_scopes(const void *a, const void *b)
 int64
 retention_of(const text *scope)
 {
-	Retention	wanted = {.scope = scope};
+	Retention wanted = {.scope = scope};
 	const Retention *found;
 
 	if (!cached.valid)
@@ -185,10 +185,10 @@ arg_issued_at(FunctionCallInfo fcinfo, int n, const char *name)
 void
 horizon_check(const text *scope, const text *key, TimestampTz issued_at)
 {
-	Store		horizons;
-	StoreScan	scan;
+	Store horizons;
+	StoreScan scan;
 	ScanKeyData scan_key;
-	bool		too_old;
+	bool too_old;
 
 	if (issued_at == UNDATED || TEST_DISABLED("horizon"))
 		return;
@@ -196,7 +196,7 @@ horizon_check(const text *scope, const text *key, TimestampTz issued_at)
 	store_key_text(&scan_key, 0, scope);
 	store_scan_begin(&scan, &horizons, 0, NULL, &scan_key, 1);
 	too_old = store_scan_next(&scan, ForwardScanDirection) &&
-		issued_at <= DatumGetTimestampTz(scan.values[HORIZON_ISSUED_AT]);
+			  issued_at <= DatumGetTimestampTz(scan.values[HORIZON_ISSUED_AT]);
 	store_scan_end(&scan);
 	store_close(&horizons);
 
@@ -241,10 +241,10 @@ PG_FUNCTION_INFO_V1(outbox_set_retention);
 Datum
 outbox_set_retention(PG_FUNCTION_ARGS)
 {
-	text	   *scope = arg_name(fcinfo, 0, "scope");
-	int64		keep = arg_duration(fcinfo, 1, "keep");
-	int64		before = begin_change(scope, "set_retention");
-	Interval	stored = {.day = (int32) (keep / USECS_PER_DAY), .time = keep % USECS_PER_DAY};
+	text *scope = arg_name(fcinfo, 0, "scope");
+	int64 keep = arg_duration(fcinfo, 1, "keep");
+	int64 before = begin_change(scope, "set_retention");
+	Interval stored = {.day = (int32) (keep / USECS_PER_DAY), .time = keep % USECS_PER_DAY};
 
 	sql_run_latest("INSERT INTO outbox.retention AS r VALUES ($1, $2) "
 				   "ON CONFLICT (scope) DO UPDATE SET keep = $2 WHERE r.keep <> $2",
@@ -257,8 +257,8 @@ PG_FUNCTION_INFO_V1(outbox_reset_retention);
 Datum
 outbox_reset_retention(PG_FUNCTION_ARGS)
 {
-	text	   *scope = arg_name(fcinfo, 0, "scope");
-	int64		before = begin_change(scope, "reset_retention");
+	text *scope = arg_name(fcinfo, 0, "scope");
+	int64 before = begin_change(scope, "reset_retention");
 
 	sql_run_latest("DELETE FROM outbox.retention WHERE scope = $1", SQL_TEXT(scope));
 	end_change(scope, before);

@@ -24,14 +24,14 @@ static TableDef stream_table = {"stream", STREAM_COLUMNS, {"stream_pkey"}};
 
 typedef struct Stream
 {
-	Store		store;
+	Store store;
 	const text *consumer;
 	const text *name;
-	uint64		lock;
-	int64		revision;		/* 0 if it has no row */
-	int64		last_version;
+	uint64 lock;
+	int64 revision; /* 0 if it has no row */
+	int64 last_version;
 	ItemPointerData tid;
-	bool		is_recent;		/* the row is newer than a repeatable snapshot */
+	bool is_recent; /* the row is newer than a repeatable snapshot */
 } Stream;
 
 /* Reads the newest row, and returns the transaction that is still writing it, if any. */
@@ -40,7 +40,7 @@ probe(Stream *stream)
 {
 	SnapshotData dirty;
 	ScanKeyData keys[2];
-	StoreScan	scan;
+	StoreScan scan;
 	TransactionId writer = InvalidTransactionId;
 
 	stream->revision = stream->last_version = 0;
@@ -65,7 +65,7 @@ probe(Stream *stream)
 static int64
 open_stream(Stream *stream, FunctionCallInfo fcinfo, const char *function, const char *version_name)
 {
-	int64		version;
+	int64 version;
 
 	stream->consumer = arg_name(fcinfo, 0, "consumer");
 	stream->name = arg_key(fcinfo, 1, "stream");
@@ -104,8 +104,8 @@ close_stream(Stream *stream)
 static void
 set_last_version(Stream *stream, int64 version)
 {
-	Datum		values[STREAM_COLUMNS];
-	bool		nulls[STREAM_COLUMNS] = {false};
+	Datum values[STREAM_COLUMNS];
+	bool nulls[STREAM_COLUMNS] = {false};
 
 	/* The caller could not see what the earlier versions did. */
 	if (stream->is_recent)
@@ -128,8 +128,8 @@ PG_FUNCTION_INFO_V1(outbox_receive_version);
 Datum
 outbox_receive_version(PG_FUNCTION_ARGS)
 {
-	Stream		stream;
-	int64		version = open_stream(&stream, fcinfo, "receive_version", "version");
+	Stream stream;
+	int64 version = open_stream(&stream, fcinfo, "receive_version", "version");
 	const char *verdict = version <= stream.last_version ? "stale" : "gap";
 
 	if (version - 1 == stream.last_version)
@@ -145,8 +145,8 @@ PG_FUNCTION_INFO_V1(outbox_reset_stream);
 Datum
 outbox_reset_stream(PG_FUNCTION_ARGS)
 {
-	Stream		stream;
-	int64		next_version = open_stream(&stream, fcinfo, "reset_stream", "next_version");
+	Stream stream;
+	int64 next_version = open_stream(&stream, fcinfo, "reset_stream", "next_version");
 
 	if (next_version - 1 != stream.last_version)
 		set_last_version(&stream, next_version - 1);

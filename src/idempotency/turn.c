@@ -13,7 +13,7 @@ bool
 turn_take(LockSpace space, uint64 id, bool wait)
 {
 	ResourceOwner caller = CurrentResourceOwner;
-	bool		taken = true;
+	bool taken = true;
 
 	if (TEST_DISABLED("turns"))
 		return true;
