@@ -327,6 +327,23 @@ digest_jsonb(Digest *digest, Datum jsonb)
 	digest_finish(digest);
 }
 
+void
+digest_json_array(Digest *digest, JsonbValue *array)
+{
+	digest_begin();
+	digest_add_array(array->val.array.nElems);
+	for (int i = 0; i < array->val.array.nElems; i++)
+	{
+		JsonbValue *element = &array->val.array.elems[i];
+
+		if (element->type == jbvArray || element->type == jbvObject)
+			add_container(&JsonbValueToJsonb(element)->root);
+		else
+			add_value(element);
+	}
+	digest_finish(digest);
+}
+
 bool
 digest_matches(const Digest *digest, Datum stored)
 {

@@ -10,7 +10,7 @@
 
 #include "common/sha2.h"
 #include "core/compat.h"
-#include "utils/numeric.h"
+#include "utils/jsonb.h"
 
 /* Laid out as a bytea, so DigestGetDatum() can be stored in a bytea column. */
 typedef struct Digest
@@ -23,6 +23,9 @@ typedef struct Digest
 
 /* The jsonb may be toasted. */
 extern void digest_jsonb(Digest *digest, Datum jsonb);
+
+/* The same for an array that is not yet a jsonb. */
+extern void digest_json_array(Digest *digest, JsonbValue *array);
 
 /* Compares with a bytea from a table. */
 extern bool digest_matches(const Digest *digest, Datum stored);
