@@ -14,7 +14,6 @@
 #include "core/access.h"
 #include "core/args.h"
 #include "idempotency/digest.h"
-#include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
@@ -22,7 +21,17 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-/* numeric_send() gives base-10000 digits, and this sign for a negative number. */
+/* The bytea that numeric_send() gives: big-endian, with digits in base 10000. */
+typedef struct SentNumeric
+{
+	int32 vl_len_;
+	uint16 ndigits;
+	uint16 weight;
+	uint16 sign;
+	uint16 scale; /* affects only how it is shown */
+	uint16 digits[FLEXIBLE_ARRAY_MEMBER];
+} SentNumeric;
+
 #define DECIMALS_PER_DIGIT 4
 #define SENT_NEGATIVE 0x4000
 
@@ -212,19 +221,26 @@ digest_add_integer(int64 value)
 void
 digest_add_numeric(Numeric value)
 {
-	bytea *sent = DatumGetByteaP(DirectFunctionCall1(numeric_send, NumericGetDatum(value)));
-	StringInfoData message = {.data = VARDATA(sent), .len = (int) VARSIZE(sent) - VARHDRSZ};
-	int ndigits = (int) pq_getmsgint(&message, sizeof(int16));
-	int weight = (int16) pq_getmsgint(&message, sizeof(int16));
-	bool negative = pq_getmsgint(&message, sizeof(int16)) == SENT_NEGATIVE;
-	char *decimals = palloc((Size) ndigits * DECIMALS_PER_DIGIT);
-	char *end = decimals;
+	SentNumeric *sent = (SentNumeric *) DatumGetPointer(DirectFunctionCall1(numeric_send, NumericGetDatum(value)));
+	int ndigits = pg_ntoh16(sent->ndigits);
+	int weight = (int16) pg_ntoh16(sent->weight);
+	int count = ndigits * DECIMALS_PER_DIGIT;
+	char few[64];
+	char *decimals = count <= (int) sizeof(few) ? few : palloc(count);
+	char *next = decimals;
 
-	(void) pq_getmsgint(&message, sizeof(int16)); /* the scale, which only affects display */
 	for (int i = 0; i < ndigits; i++)
-		end = pg_ultostr_zeropad(end, pq_getmsgint(&message, sizeof(int16)), DECIMALS_PER_DIGIT);
-	add_decimal(negative, decimals, (int) (end - decimals), (weight + 1 - ndigits) * DECIMALS_PER_DIGIT);
-	pfree(decimals);
+	{
+		int digit = pg_ntoh16(sent->digits[i]);
+
+		*next++ = (char) ('0' + digit / 1000);
+		*next++ = (char) ('0' + digit / 100 % 10);
+		*next++ = (char) ('0' + digit / 10 % 10);
+		*next++ = (char) ('0' + digit % 10);
+	}
+	add_decimal(pg_ntoh16(sent->sign) == SENT_NEGATIVE, decimals, count, (weight + 1 - ndigits) * DECIMALS_PER_DIGIT);
+	if (decimals != few)
+		pfree(decimals);
 	pfree(sent);
 }
 

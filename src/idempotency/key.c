@@ -82,8 +82,8 @@ begin_probe(StoreScan *scan, Store *store, const Key *key, Snapshot snapshot)
 {
 	ScanKeyData scan_keys[2];
 
-	store_key_text(&scan_keys[0], 0, key->scope);
-	store_key_text(&scan_keys[1], 1, key->key);
+	store_key_text(&scan_keys[0], 0, key->key);
+	store_key_text(&scan_keys[1], 1, key->scope);
 	store_scan_begin(scan, store, KEY_BY_NAME, snapshot, scan_keys, lengthof(scan_keys));
 }
 

@@ -13,7 +13,7 @@ CREATE TABLE outbox.idempotency_key (
 	digest bytea NOT NULL,
 	result jsonb,
 	params jsonb,				-- only while it is leased
-	PRIMARY KEY (scope, key)
+	PRIMARY KEY (key, scope)	-- in this order, the first column settles most comparisons
 );
 ALTER TABLE outbox.idempotency_key
 	ALTER scope SET STORAGE MAIN, ALTER key SET STORAGE MAIN, ALTER digest SET STORAGE MAIN;
