@@ -13,6 +13,7 @@
 #include "core/args.h"
 #include "core/step.h"
 #include "core/transaction.h"
+#include "global/steps.h"
 #include "idempotency/steps.h"
 #include "maintenance/maintain.h"
 #include "maintenance/status.h"
@@ -21,6 +22,7 @@
 
 /* A line for each part.  Those that somebody is waiting for come first. */
 static const MaintenanceStep *const parts[] = {
+	global_steps,
 	idempotency_steps,
 	status_steps,
 };

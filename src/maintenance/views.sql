@@ -26,6 +26,7 @@ SELECT name, ok, detail, hint
 FROM (
 	SELECT * FROM outbox._maintenance_health
 	UNION ALL SELECT * FROM outbox._idempotency_health
+	UNION ALL SELECT * FROM outbox._global_health
 ) AS checks
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.health IS 'a row for each check, with a remedy for when it is not ok';

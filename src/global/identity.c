@@ -1,0 +1,96 @@
+/*
+ * identity.c
+ *	  Which database may act on a global transaction, and the coordinator's settings.
+ *
+ * A copy of the coordinator would time out what the original has committed.  So
+ * each record carries the fingerprint of the database that made it, and only
+ * that database acts on it.  Every way of copying changes the fingerprint,
+ * except a physical copy: outbox.coordinator is the switch for those.
+ */
+#include "postgres.h"
+
+#include "core/access.h"
+#include "core/errors.h"
+#include "core/intervention.h"
+#include "core/sql.h"
+#include "core/store.h"
+#include "global/identity.h"
+
+#define MS_PER_HOUR (SECS_PER_HOUR * 1000)
+
+int participant_timeout_ms = 5000;
+int prepared_warning_age_ms = 60000;
+int tcc_resend_interval_ms = 2000;
+static bool coordinator_on = true;
+
+void
+coordinator_define_settings(void)
+{
+	DefineCustomBoolVariable("outbox.coordinator", "Lets this database begin, decide and resolve global transactions.",
+							 "Turn it off in a physical copy of a server that still runs.",
+							 &coordinator_on, coordinator_on, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("outbox.participant_timeout", "How long a 2PC participant has to connect, and to answer a statement.",
+							NULL, &participant_timeout_ms, participant_timeout_ms, 1, MS_PER_HOUR,
+							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("outbox.prepared_warning_age", "The age at which health reports a prepared or overdue transaction.",
+							NULL, &prepared_warning_age_ms, prepared_warning_age_ms, 0, INT_MAX,
+							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("outbox.tcc_resend_interval", "How long a TCC command goes unanswered before it is first sent again.",
+							NULL, &tcc_resend_interval_ms, tcc_resend_interval_ms, 1, MS_PER_HOUR,
+							PGC_SUSET, GUC_UNIT_MS, NULL, NULL, NULL);
+}
+
+/* The table's OID tells a dump that was restored over its own database. */
+const char *
+coordinator_fingerprint(void)
+{
+	if (!coordinator_on)
+		return "";
+	return psprintf(UINT64_FORMAT ".%u.%u", GetSystemIdentifier(), MyDatabaseId, store_lookup("global_transaction"));
+}
+
+const char *
+coordinator_require(void)
+{
+	if (!coordinator_on)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("this database does not coordinate global transactions"),
+				 errdetail("outbox.coordinator is off."),
+				 errhint("Turn it on, unless this is a copy of a database that still runs.")));
+	return coordinator_fingerprint();
+}
+
+PG_FUNCTION_INFO_V1(outbox_adopt_coordinator);
+Datum
+outbox_adopt_coordinator(PG_FUNCTION_ARGS)
+{
+	const char *fingerprint;
+	uint64 adopted;
+
+	access_require(CAP_ADMIN, NULL);
+	require_writable("adopt_coordinator");
+	fingerprint = coordinator_require();
+
+	adopted = sql_run("UPDATE outbox.global_transaction SET coordinator = $1 WHERE coordinator <> $1", SQL_CSTRING(fingerprint))->count;
+	sql_run("UPDATE outbox.global_branch SET coordinator = $1 WHERE coordinator <> $1", SQL_CSTRING(fingerprint));
+	if (adopted > 0)
+		intervention_record("adopt_coordinator", fingerprint, NULL, psprintf("global transactions adopted: " UINT64_FORMAT, adopted));
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_coordinator);
+Datum
+outbox_coordinator(PG_FUNCTION_ARGS)
+{
+	access_require(CAP_MONITOR, NULL);
+	PG_RETURN_TEXT_P(cstring_to_text(coordinator_fingerprint()));
+}
+
+PG_FUNCTION_INFO_V1(outbox_prepared_warning_age);
+Datum
+outbox_prepared_warning_age(PG_FUNCTION_ARGS)
+{
+	access_require(CAP_MONITOR, NULL);
+	return SQL_DURATION((int64) prepared_warning_age_ms * 1000).value;
+}
