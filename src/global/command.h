@@ -35,13 +35,13 @@ extern void command_send(const text *topic, Jsonb *command);
 
 typedef struct Reply
 {
-	text	   *command_id;
-	bool		ok;
-	Jsonb	   *result;			/* or NULL */
+	text *command_id;
+	bool ok;
+	Jsonb *result; /* or NULL */
 } Reply;
 
 /* It must pass over a command_id that it does not know. */
-typedef void (*ReplyHandler) (const Reply *reply);
+typedef void (*ReplyHandler)(const Reply *reply);
 
 /*
  * The body of a maintenance step: hands a batch of replies on that topic to the
@@ -53,9 +53,9 @@ extern bool replies_apply(const char *reply_topic, ReplyHandler handler);
 /* At a participant: a command that can be answered. */
 typedef struct ReceivedCommand
 {
-	Jsonb	   *body;
-	text	   *command_id;
-	text	   *reply_to;
+	Jsonb *body;
+	text *command_id;
+	text *reply_to;
 } ReceivedCommand;
 
 extern ReceivedCommand arg_command(FunctionCallInfo fcinfo, int n);

@@ -1,0 +1,87 @@
+/*
+ * row.c
+ *	  Reading and then writing one row of a table, one transaction at a time.
+ */
+#include "postgres.h"
+
+#include "core/testing.h"
+#include "global/row.h"
+#include "idempotency/turn.h"
+#include "utils/datum.h"
+#include "utils/snapmgr.h"
+
+void
+row_copy(Row *row, const StoreScan *scan)
+{
+	row->exists = true;
+	row->tid = scan->tuple->t_self;
+	for (int i = 0; i < row->store->def->ncolumns; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(row->store->heap), i);
+
+		row_set(row, i, scan->nulls[i] ? (Datum) 0 : datumCopy(scan->values[i], column->attbyval, column->attlen), scan->nulls[i]);
+	}
+}
+
+/* Reads the row, or returns the transaction that is changing it. */
+static TransactionId
+read_settled(Row *row, int index, ScanKey keys, int nkeys)
+{
+	SnapshotData dirty;
+	StoreScan scan;
+	TransactionId writer = InvalidTransactionId;
+
+	InitDirtySnapshot(dirty);
+	store_scan_begin(&scan, row->store, index, &dirty, keys, nkeys);
+	if (store_scan_next(&scan, ForwardScanDirection))
+	{
+		writer = turn_writer(&dirty);
+		if (!TransactionIdIsValid(writer))
+		{
+			store_scan_check_serializable(&scan);
+			row_copy(row, &scan);
+		}
+	}
+	store_scan_end(&scan);
+	return writer;
+}
+
+bool
+row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
+{
+	row->exists = false;
+	memset(row->nulls, true, sizeof(row->nulls));
+	for (;;)
+	{
+		TransactionId writer;
+
+		if (!turn_take(row->space, row->lock, wait))
+			return false;
+		writer = read_settled(row, index, keys, nkeys);
+		if (!TransactionIdIsValid(writer))
+			break;
+
+		/* The writer may want the lock again. */
+		row_unlock(row);
+		if (!turn_await(writer, wait))
+			return false;
+	}
+	TEST_POINT("row_locked");
+	return true;
+}
+
+void
+row_unlock(Row *row)
+{
+	turn_give_up(row->space, row->lock);
+}
+
+void
+row_write(Row *row)
+{
+	if (row->exists)
+		row->tid = store_update(row->store, &row->tid, row->values, row->nulls);
+	else
+		row->tid = store_insert(row->store, row->values, row->nulls);
+	row->exists = true;
+}
