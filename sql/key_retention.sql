@@ -52,7 +52,13 @@ CALL outbox.maintain();
 TABLE kept;
 SELECT outbox.reset_retention('*');
 
--- So does a longer one.
+-- Also after a restore, which leaves out where the sweep stood.
+SELECT outbox.receive('restored', 'k', '{}'), outbox.set_retention('restored', '1 microsecond');
+DELETE FROM outbox.key_sweep;
+CALL outbox.maintain();
+TABLE kept;
+
+-- A longer retention applies to the keys that exist too.
 SELECT outbox.set_retention(scope, '1 microsecond') FROM unnest('{hours,days}'::text[]) scope;
 CREATE FUNCTION large(jsonb) RETURNS jsonb LANGUAGE sql AS 'SELECT jsonb_agg(md5(i::text)) FROM generate_series(1, 1000) i';
 SELECT jsonb_array_length(outbox.once(scope, 'k', '{}', 'large')) FROM unnest('{hours,days}'::text[]) scope;

@@ -275,11 +275,14 @@ sweep_keys(void)
 	if (!retention_begin_purge())
 		return false;
 
-	/* In a database that is being restored, the keys may arrive well before their retentions. */
+	/*
+	 * In a database that is being restored, the keys may arrive well before
+	 * their retentions.  A brief retention shows that those have arrived.
+	 */
 	if (!load_sweep(&sweep))
 	{
-		save_sweep((Sweep){0, now + BRIEF_RETENTION});
-		return false;
+		sweep = (Sweep){0, retention_shortest() < BRIEF_RETENTION ? now : now + BRIEF_RETENTION};
+		save_sweep(sweep);
 	}
 	if (sweep.next_block == 0)
 	{
