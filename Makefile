@@ -27,8 +27,8 @@ sources = $(patsubst $(srcdir)/%,%,$(foreach pattern,$(1),$(sort $(wildcard $(sr
 
 # $(call part_sql,PART): a part's SQL files, in the order in which they load.
 part_sql = $(call sources,src/$(1)/tables.sql src/$(1)/access.sql) \
-	$(filter-out %/tables.sql %/access.sql %/views.sql,$(call sources,src/$(1)/*.sql)) \
-	$(call sources,src/$(1)/views.sql)
+	$(filter-out %/tables.sql %/access.sql %/views.sql %/privileges.sql,$(call sources,src/$(1)/*.sql)) \
+	$(call sources,src/$(1)/views.sql) $(call sources,src/$(1)/privileges.sql)
 
 EXTENSION = outbox
 MODULE_big = outbox

@@ -1,0 +1,31 @@
+-- Undoes ALTER DEFAULT PRIVILEGES, which reaches an extension's objects too.  Whoever may write to the tables can
+-- make themselves an admin, and where EXECUTE is withheld every capability is useless.
+DO $$
+DECLARE
+	command text;
+BEGIN
+	FOR command IN
+		SELECT format('REVOKE %s ON outbox.%I FROM %s', a.privilege_type, c.relname,
+			CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
+		FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+		WHERE c.relnamespace = 'outbox'::regnamespace AND a.grantee <> c.relowner
+			AND NOT (a.grantee = 0 AND a.privilege_type = 'SELECT' AND c.relkind = 'v' AND c.relname !~ '^_')
+		UNION ALL
+		SELECT format('REVOKE CREATE ON SCHEMA outbox FROM %s',
+			CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
+		FROM pg_catalog.pg_namespace n, pg_catalog.aclexplode(n.nspacl) a
+		WHERE n.nspname = 'outbox' AND a.grantee <> n.nspowner AND a.privilege_type = 'CREATE'
+		UNION ALL
+		SELECT format('REVOKE ALL ON ROUTINE %s FROM %s', p.oid::regprocedure, a.grantee::regrole)
+		FROM pg_catalog.pg_proc p, pg_catalog.aclexplode(p.proacl) a
+		WHERE p.pronamespace = 'outbox'::regnamespace AND a.grantee NOT IN (0, p.proowner)
+		UNION ALL
+		SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', oid::regprocedure)
+		FROM pg_catalog.pg_proc
+		WHERE pronamespace = 'outbox'::regnamespace AND proname <> '_invalidate_cache'
+			AND NOT pg_catalog.has_function_privilege('public', oid, 'EXECUTE')
+	LOOP
+		EXECUTE command;
+	END LOOP;
+END
+$$;
