@@ -14,13 +14,15 @@
 #include "core/sql.h"
 #include "core/store.h"
 #include "core/testing.h"
+#include "global/command.h"
 #include "global/coordinator.h"
 #include "global/identity.h"
 #include "global/participant.h"
+#include "global/tcc.h"
 
 #define SELECT_GLOBAL "SELECT protocol, decision, deadline, coordinator = $2 FROM outbox.global_transaction WHERE id = $1"
 
-static const char *const protocol_names[] = {"2pc", NULL};
+static const char *const protocol_names[] = {"2pc", "tcc", NULL};
 const char *const decision_names[] = {"commit", "abort", NULL};
 
 /* The first subtransaction, not rolled back, that wrote a 2PC record. */
@@ -212,14 +214,17 @@ outbox_enlist(PG_FUNCTION_ARGS)
 		PG_RETURN_TEXT_P(branch_id);
 
 	check_open(&global);
-	check_participant(&participant);
-
 	branch_id = new_branch_id(&global);
+	if (global.protocol == PROTOCOL_TCC)
+		tcc_check_branch(&global, branch_id, name, params);
+	else
+		check_participant(&participant);
+
 	sql_run("INSERT INTO outbox.global_branch"
 			" (global_id, branch, branch_id, coordinator, participant, enlisted_by, enlisted_at, params, command_id)"
 			" VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp(), $7, $8)",
 			SQL_UUID(id), SQL_TEXT(branch), SQL_TEXT(branch_id), SQL_CSTRING(coordinator_fingerprint()),
 			SQL_CSTRING(participant.server), SQL_CSTRING(participant.role), SQL_JSONB(params),
-			SQL_TEXT(NULL));
+			SQL_TEXT(global.protocol == PROTOCOL_TCC ? command_id_generate() : NULL));
 	PG_RETURN_TEXT_P(branch_id);
 }

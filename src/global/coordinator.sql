@@ -8,6 +8,10 @@ CREATE FUNCTION outbox.enlist(global_id uuid, branch text, participant text DEFA
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_enlist';
 COMMENT ON FUNCTION outbox.enlist IS 'records a branch and returns its id; commit before the branch starts its work';
 
+CREATE FUNCTION outbox.vote(branch_id text, yes boolean)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_vote';
+COMMENT ON FUNCTION outbox.vote IS 'records the outcome of a TCC branch''s Try';
+
 CREATE FUNCTION outbox.decide(global_id uuid, outcome text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_decide';
 COMMENT ON FUNCTION outbox.decide IS 'records ''commit'' or ''abort'' once, and returns the decision that stands';

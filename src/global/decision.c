@@ -14,6 +14,7 @@
 #include "core/testing.h"
 #include "global/coordinator.h"
 #include "global/identity.h"
+#include "global/tcc.h"
 #include "global/visit.h"
 #include "utils/memutils.h"
 
@@ -41,6 +42,8 @@ write_decision(const GlobalRecord *global, Decision decision, List *branches, Ti
 	TEST_POINT("global_before_decision");
 	sql_run_latest("UPDATE outbox.global_transaction SET decision = $2, decided_at = $3 WHERE id = $1",
 				   SQL_UUID(global->id), SQL_CSTRING(decision_names[decision]), SQL_TIME(now));
+	if (global->protocol == PROTOCOL_TCC)
+		tcc_send_decision(global);
 	foreach(cell, branches)
 	{
 		const Branch *branch = lfirst(cell);
@@ -94,7 +97,7 @@ look_for_branches(const GlobalRecord *global, List *branches, long patience_ms)
 		if (visit == NULL || !participant_equal(&visit->participant, &branch->participant))
 		{
 			visit = visit_create(&branch->participant, false);
-			visit_list(visit, psprintf(BRANCH_ID_PREFIX "%%%s%%", uuid_to_cstring(global->id)));
+			visit_list(visit, psprintf("%s%s%%", BRANCH_ID_PATTERN, uuid_to_cstring(global->id)));
 			visits = lappend(visits, visit);
 		}
 		branch->visit = visit;
@@ -143,6 +146,8 @@ make_decision(const GlobalRecord *global, Decision wanted)
 	now = GetCurrentTimestamp();
 	if (!may_commit || now >= global->deadline)
 		wanted = DECISION_ABORT;
+	else if (global->protocol == PROTOCOL_TCC)
+		tcc_require_votes(global);
 	else
 		require_prepared(global, branches);
 	write_decision(global, wanted, branches, now);

@@ -5,8 +5,9 @@
 #ifndef OUTBOX_IDENTITY_H
 #define OUTBOX_IDENTITY_H
 
-/* Every branch id begins with this. */
+/* Every branch id begins with this, and so is LIKE the pattern. */
 #define BRANCH_ID_PREFIX "outbox_"
+#define BRANCH_ID_PATTERN "outbox\\_%"
 
 /* The settings of these names, under "outbox.". */
 extern int participant_timeout_ms;

@@ -52,7 +52,7 @@ note_branch(const char *gid)
 	const Sighting *sighting;
 	SqlResult *branch;
 
-	visit_list(visit, BRANCH_ID_PREFIX "%");
+	visit_list(visit, BRANCH_ID_PATTERN);
 	sighting = visit_sighting(visits_await_any(list_make1(visit)), gid);
 	branch = sql_run("SELECT global_id, participant FROM outbox.global_branch WHERE branch_id = $1", SQL_CSTRING(gid));
 	if (sighting == NULL || branch->count == 0 ||
@@ -106,9 +106,11 @@ outbox_close_global(PG_FUNCTION_ARGS)
 				 errmsg("global transaction %s is not decided", uuid_to_cstring(id)),
 				 errhint("Call outbox.decide() first.")));
 
+	/* The rows are locked in a resolver's order. */
 	closed = sql_run_latest("WITH closed AS (UPDATE outbox.global_branch"
 							" SET due_at = NULL, mixed = false, outcome = coalesce(outcome, 'unknown'), finished_at = clock_timestamp()"
-							" WHERE global_id = $1 AND (finished_at IS NULL OR mixed) RETURNING branch, outcome)"
+							" WHERE branch_id = ANY (ARRAY(SELECT branch_id FROM outbox.global_branch"
+							"  WHERE global_id = $1 AND (finished_at IS NULL OR mixed) ORDER BY branch_id FOR UPDATE)) RETURNING branch, outcome)"
 							" SELECT string_agg(format('%I: %s', branch, outcome), ', ' ORDER BY branch) FROM closed",
 							SQL_UUID(id));
 	if (!sql_isnull(closed, 0, 0))

@@ -12,6 +12,8 @@
 #include "global/coordinator.h"
 #include "global/identity.h"
 #include "global/resolver.h"
+#include "global/tcc.h"
+#include "utils/snapmgr.h"
 
 /* Bounds the work on timeouts and replies while more keep coming. */
 #define MAX_BATCHES 1000
@@ -73,6 +75,21 @@ sweep(List *participants)
 	return run_visits(visits);
 }
 
+/* Replies come first, so that a command that has been answered is not sent again. */
+static void
+exchange_commands(const pg_uuid_t *id)
+{
+	bool more = true;
+
+	for (int batch = 0; batch < MAX_BATCHES && more; batch++)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		more = tcc_resend(id);
+		PopActiveSnapshot();
+		procedure_commit();
+	}
+}
+
 static void
 warn_of_inherited(void)
 {
@@ -106,7 +123,10 @@ resolve_one(const pg_uuid_t *id)
 	if (global.decision == DECISION_NONE && global_abort_expired(id))
 		procedure_commit();
 
-	(void) apply_decisions(resolver_visits_for(id));
+	if (global.protocol == PROTOCOL_TCC)
+		exchange_commands(id);
+	else
+		(void) apply_decisions(resolver_visits_for(id));
 	return is_finished(id);
 }
 
@@ -119,6 +139,7 @@ resolve_all(void)
 
 	for (int batch = 0; batch < MAX_BATCHES && global_abort_expired(NULL); batch++)
 		procedure_commit();
+	exchange_commands(NULL);
 
 	foreach(cell, resolver_participants())
 		participants = lappend(participants, &((KnownParticipant *) lfirst(cell))->participant);

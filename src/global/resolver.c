@@ -114,7 +114,7 @@ visits_from(const SqlResult *rows, bool for_maintenance)
 List *
 resolver_visits_for(const pg_uuid_t *global_id)
 {
-	return visits_from(sql_run(SELECT_TASKS " WHERE global_id = $1 AND (due_at IS NOT NULL OR outcome = 'absent')"
+	return visits_from(sql_run(SELECT_TASKS " WHERE global_id = $1 AND command_id IS NULL AND (due_at IS NOT NULL OR outcome = 'absent')"
 											" ORDER BY participant, enlisted_by, branch_id",
 							   SQL_UUID(global_id)),
 					   false);
@@ -139,7 +139,7 @@ resolver_sweep(const Participant *participant, bool for_maintenance)
 {
 	Visit *visit = visit_create(participant, for_maintenance);
 
-	visit_list(visit, BRANCH_ID_PREFIX "%");
+	visit_list(visit, BRANCH_ID_PATTERN);
 	return visit;
 }
 

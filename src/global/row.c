@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
 #include "core/testing.h"
 #include "global/row.h"
 #include "idempotency/turn.h"
@@ -14,6 +16,7 @@ void
 row_copy(Row *row, const StoreScan *scan)
 {
 	row->exists = true;
+	row->is_own = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan->tuple->t_data));
 	row->tid = scan->tuple->t_self;
 	for (int i = 0; i < row->store->def->ncolumns; i++)
 	{
@@ -49,7 +52,7 @@ read_settled(Row *row, int index, ScanKey keys, int nkeys)
 bool
 row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
 {
-	row->exists = false;
+	row->exists = row->is_own = false;
 	memset(row->nulls, true, sizeof(row->nulls));
 	for (;;)
 	{

@@ -21,6 +21,7 @@ typedef struct Row
 
 	/* A copy of the row; all NULL if there is none. */
 	bool exists;
+	bool is_own; /* this transaction had written it */
 	ItemPointerData tid;
 	Datum values[STORE_MAX_COLUMNS];
 	bool nulls[STORE_MAX_COLUMNS];

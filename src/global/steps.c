@@ -11,9 +11,11 @@
 #include "core/durability.h"
 #include "core/sql.h"
 #include "core/testing.h"
+#include "global/barrier.h"
 #include "global/coordinator.h"
 #include "global/resolver.h"
 #include "global/steps.h"
+#include "global/tcc.h"
 #include "idempotency/retention.h"
 #include "utils/memutils.h"
 
@@ -163,6 +165,12 @@ abort_expired(void)
 }
 
 static bool
+resend_commands(void)
+{
+	return tcc_resend(NULL);
+}
+
+static bool
 sweeps_are_awaited(void)
 {
 	List *participants = resolver_participants();
@@ -209,7 +217,9 @@ purge_finished(void)
 
 const MaintenanceStep global_steps[] = {
 	{.name = "global timeouts", .run = abort_expired, .period_ms = 200},
+	{.name = "tcc commands", .run = resend_commands, .period_ms = 200},
 	{.name = "2pc branches", .run = resolve_branches, .period_ms = LOOK_PERIOD_MS},
 	{.name = "global purge", .run = purge_finished, .period_ms = 20000},
+	{.name = "tcc barrier purge", .run = barrier_purge, .period_ms = 10000},
 	{.name = NULL},
 };

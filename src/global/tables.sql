@@ -37,6 +37,7 @@ CREATE TABLE outbox.global_branch (
 CREATE INDEX global_branch_participant ON outbox.global_branch (coordinator, participant, enlisted_by, due_at)
 	WHERE command_id IS NULL;
 CREATE INDEX global_branch_unfinished ON outbox.global_branch (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX global_branch_unanswered ON outbox.global_branch (due_at) WHERE due_at IS NOT NULL AND command_id IS NOT NULL;
 CREATE UNIQUE INDEX global_branch_command ON outbox.global_branch (command_id) WHERE command_id IS NOT NULL;
 CREATE INDEX global_branch_mixed ON outbox.global_branch (global_id) WHERE mixed;
 SELECT pg_catalog.pg_extension_config_dump('outbox.global_branch', '');
@@ -59,3 +60,18 @@ CREATE TABLE outbox.participant_stray (
 	PRIMARY KEY (participant, gid)
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.participant_stray', '');
+
+-- The barrier: a row for each TCC branch that this database takes part in.
+CREATE TABLE outbox.tcc_branch (
+	reserved_at timestamptz,	-- set while it is reserved
+	retained_from timestamptz,	-- set once it is confirmed or cancelled: the later of that time and issued_at
+	issued_at timestamptz,
+	confirmed boolean NOT NULL,
+	scope text COLLATE "C" NOT NULL,
+	branch_id text COLLATE "C" NOT NULL,
+	digest bytea NOT NULL,
+	PRIMARY KEY (branch_id, scope)
+) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_index_cleanup = on);
+CREATE INDEX tcc_branch_reserved ON outbox.tcc_branch (reserved_at) WHERE reserved_at IS NOT NULL;
+CREATE INDEX tcc_branch_finished ON outbox.tcc_branch (scope, retained_from) WHERE retained_from IS NOT NULL;
+SELECT pg_catalog.pg_extension_config_dump('outbox.tcc_branch', '');

@@ -84,7 +84,13 @@ FROM pg_catalog.pg_prepared_xacts p
 WHERE outbox._require_monitor() AND p.database = current_database();
 COMMENT ON VIEW outbox.prepared IS 'a row for each prepared transaction in this database, ours or not';
 
-GRANT SELECT ON outbox.global_transactions, outbox.global_branches, outbox.prepared TO PUBLIC;
+CREATE VIEW outbox.reservations WITH (security_barrier) AS
+SELECT scope, branch_id, clock_timestamp() - reserved_at AS age, reserved_at, issued_at
+FROM outbox.tcc_branch
+WHERE reserved_at IS NOT NULL AND outbox._require_monitor();
+COMMENT ON VIEW outbox.reservations IS 'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
+
+GRANT SELECT ON outbox.global_transactions, outbox.global_branches, outbox.prepared, outbox.reservations TO PUBLIC;
 
 CREATE VIEW outbox._global_health (name, ok, detail, hint) AS
 WITH unfinished AS (
@@ -121,6 +127,12 @@ finding (name, detail, hint) AS (
 		'Check that maintenance runs, and see the errors in outbox.global_branches.'
 	FROM unfinished WHERE due_since < clock_timestamp() - outbox._prepared_warning_age()
 	UNION ALL
+	SELECT 'reservations',
+		'old TCC reservations: ' || nullif(count(*), 0) || ', the oldest ' ||
+			(array_agg(quote_literal(branch_id) || ' in scope ' || quote_literal(scope) ORDER BY reserved_at))[1],
+		'Look for each branch_id of outbox.reservations at its coordinator, and check that commands arrive. Never release one for its age alone.'
+	FROM outbox.tcc_branch WHERE reserved_at < statement_timestamp() - outbox._reservation_warning_age()
+	UNION ALL
 	SELECT 'coordinator',
 		'unfinished global transactions that this database may not resolve: ' || nullif(count(*), 0),
 		CASE WHEN outbox._coordinator() = '' THEN 'Turn outbox.coordinator on, unless this is a copy of a database that still runs.'
@@ -128,4 +140,4 @@ finding (name, detail, hint) AS (
 	FROM unfinished WHERE coordinator <> (SELECT outbox._coordinator()))
 SELECT name, detail IS NULL, coalesce(detail, 'nothing to report') COLLATE "default", CASE WHEN detail IS NOT NULL THEN hint END
 FROM finding;
-COMMENT ON VIEW outbox._global_health IS 'internal: the coordinator''s rows of outbox.health';
+COMMENT ON VIEW outbox._global_health IS 'internal: the rows of outbox.health about 2PC and TCC';

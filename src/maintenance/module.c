@@ -6,6 +6,7 @@
 
 #include "core/compat.h"
 #include "core/settings.h"
+#include "global/barrier.h"
 #include "global/identity.h"
 #include "maintenance/launcher.h"
 #include "maintenance/snapshots.h"
@@ -19,6 +20,7 @@ _PG_init(void)
 {
 	settings_define();
 	coordinator_define_settings();
+	barrier_define_settings();
 	snapshots_define_settings();
 	launcher_init();
 	MarkGUCPrefixReserved("outbox");

@@ -123,6 +123,7 @@ class Cluster:
     port = 5432
 
     def __init__(self, log, settings):
+        self.log = log
         self.host = tempfile.mkdtemp()
         self.data = Path(self.host, 'data')
         self.connections = []

@@ -1,0 +1,79 @@
+# The coordinator on one server: whom a prepared transaction blocks, the background worker,
+# and a server that cannot prepare.
+
+use strict;
+use warnings;
+
+use OutboxTest qw(:all);
+use Test::More;
+
+my $node  = start_node('main');
+my $admin = session($node);
+
+subtest 'the view says whom each prepared transaction blocks' => sub {
+	my %waiter = map { $_ => session($node) } qw(row table advisory other);
+
+	$admin->query(q{
+		CREATE TABLE account AS SELECT 1 AS id;
+		CREATE TABLE ledger ();
+		BEGIN; SAVEPOINT s; UPDATE account SET id = 2; PREPARE TRANSACTION 'row';
+		BEGIN; LOCK ledger IN SHARE MODE; SELECT pg_advisory_xact_lock(1); PREPARE TRANSACTION 'table';
+		BEGIN; SELECT FROM ledger; PREPARE TRANSACTION 'reader';
+		SELECT pg_advisory_lock(2)});
+	$waiter{row}->start('UPDATE account SET id = 3');
+	$waiter{table}->start('INSERT INTO ledger DEFAULT VALUES');
+	$waiter{advisory}->start('SELECT pg_advisory_xact_lock(1)');
+	$waiter{other}->start('SELECT pg_advisory_xact_lock(2)');
+	$_->wait_until_blocked($node) for values %waiter;
+
+	my $both = join ',', sort { $a <=> $b } map { $waiter{$_}->pid } 'table', 'advisory';
+	is( $admin->query('SELECT gid, blocked_pids FROM outbox.prepared ORDER BY gid'),
+		"reader|{}\nrow|{" . $waiter{row}->pid . "}\ntable|{$both}",
+		'only those whose locks conflict with its own');
+
+	$admin->query("CALL outbox.force_resolve('$_', 'abort', 'a test')") for qw(row table reader);
+	$admin->query('SELECT pg_advisory_unlock(2)');
+	is(join(' ', map { $_->finish_sqlstate } values %waiter), '00000 00000 00000 00000', 'force_resolve frees them');
+};
+
+subtest "another database's prepared transaction" => sub {
+	$admin->query('CREATE DATABASE other');
+	sql($node, "BEGIN; PREPARE TRANSACTION 'elsewhere'", db => 'other');
+	is($admin->query('SELECT count(*) FROM outbox.prepared'), 0, 'is not in the view');
+	is($admin->sqlstate("CALL outbox.force_resolve('elsewhere', 'abort', 'a test')"), '42704', 'and cannot be forced from here');
+	like($admin->messages, qr/HINT:  Connect to database "other"/, 'the hint says where');
+	sql($node, "ROLLBACK PREPARED 'elsewhere'", db => 'other');
+};
+
+subtest 'the background worker' => sub {
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'");
+	$node->restart;
+	$admin = session($node);
+
+	my ($id, $gid) = split /\|/, $admin->query("SELECT id, outbox.enlist(id, 'a') FROM outbox.begin_global('2pc', '1h') id");
+	$admin->query("BEGIN; INSERT INTO account VALUES (42); PREPARE TRANSACTION '$gid'; SELECT outbox.decide('$id', 'commit')");
+	poll_sql($node, "SELECT state FROM outbox.global_transactions WHERE id = '$id'", 'finished');
+	is($admin->query('SELECT count(*) FROM account WHERE id = 42'), 1, 'commits a branch of this database');
+};
+
+subtest 'max_prepared_transactions = 0' => sub {
+	$node->append_conf('postgresql.conf', 'max_prepared_transactions = 0');
+	$node->restart;
+	$admin = session($node);
+
+	is($admin->sqlstate("SELECT outbox.enlist(outbox.begin_global('2pc'), 'a')"), '55000', 'this database cannot be enlisted');
+	like($admin->messages, qr/HINT:  Set max_prepared_transactions/, 'with a hint');
+
+	my ($host, $port) = ($node->host, $node->port);
+	$admin->query(qq{
+		CREATE EXTENSION postgres_fdw;
+		CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '$host', port '$port', dbname 'other');
+		CREATE USER MAPPING FOR CURRENT_USER SERVER other});
+	my $id = $admin->query("SELECT id FROM outbox.begin_global('2pc', '1h') id, outbox.enlist(id, 'a', 'other')");
+	is($admin->sqlstate("SELECT outbox.decide('$id', 'commit')"), 'OB006', 'such a foreign server cannot commit');
+	like($admin->messages, qr/HINT: .*max_prepared_transactions/, 'with a hint');
+	is($admin->query("SELECT outbox.decide('$id', 'abort'); CALL outbox.resolve('$id')"), "abort\nt", 'but can abort');
+	is($admin->sqlstate("SELECT outbox.enlist(outbox.begin_global('tcc'), 'a', 'stock')"), '00000', 'TCC needs none');
+};
+
+done_testing();
