@@ -17,6 +17,12 @@ extern double random_fraction(void);
 /* A version 7 UUID for that time. */
 extern void uuid_generate(pg_uuid_t *id, TimestampTz time);
 
+static inline bool
+uuid_equal(const pg_uuid_t *a, const pg_uuid_t *b)
+{
+	return memcmp(a->data, b->data, UUID_LEN) == 0;
+}
+
 extern char *uuid_to_cstring(const pg_uuid_t *id);
 
 #endif

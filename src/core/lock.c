@@ -50,6 +50,16 @@ lock_try(LockSpace space, uint64 id, LOCKMODE mode)
 	return LockAcquire(&tag, mode, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
+bool
+lock_is_held_by_others(LockSpace space, uint64 id)
+{
+	LOCKTAG tag = tag_for(space, id);
+	int nholders;
+
+	pfree(GetLockConflicts(&tag, ExclusiveLock, &nholders));
+	return nholders > 0;
+}
+
 void
 lock_release(LockSpace space, uint64 id, LOCKMODE mode)
 {

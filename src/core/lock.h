@@ -31,6 +31,8 @@ extern uint64 lock_id(const text *name, const text *key);
 extern void lock_acquire(LockSpace space, uint64 id, LOCKMODE mode);
 extern bool lock_try(LockSpace space, uint64 id, LOCKMODE mode);
 
+extern bool lock_is_held_by_others(LockSpace space, uint64 id);
+
 /* Lasts until the session ends. */
 extern void lock_acquire_for_session(LockSpace space, uint64 id, LOCKMODE mode);
 

@@ -311,11 +311,17 @@ store_scan_is_recent(StoreScan *scan)
 }
 
 void
+report_concurrent_update(void)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("could not serialize access due to concurrent update"),
+			 errhint("Retry the transaction.")));
+}
+
+void
 store_scan_check_serializable(StoreScan *scan)
 {
 	if (store_scan_is_recent(scan))
-		ereport(ERROR,
-				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				 errmsg("could not serialize access due to concurrent update"),
-				 errhint("Retry the transaction.")));
+		report_concurrent_update();
 }

@@ -114,5 +114,6 @@ extern void store_scan_end(StoreScan *scan);
 /* Above READ COMMITTED, whether the current row is newer than the transaction's snapshot.  The second raises 40001 if so. */
 extern bool store_scan_is_recent(StoreScan *scan);
 extern void store_scan_check_serializable(StoreScan *scan);
+extern void report_concurrent_update(void) pg_attribute_noreturn();
 
 #endif

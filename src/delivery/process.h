@@ -27,11 +27,11 @@ enum
 
 typedef struct Message
 {
-	Datum		values[MESSAGE_COLUMNS];
-	bool		nulls[MESSAGE_COLUMNS];
+	Datum values[MESSAGE_COLUMNS];
+	bool nulls[MESSAGE_COLUMNS];
 } Message;
 
-typedef void (*MessageHandler) (const Message *message, void *arg);
+typedef void (*MessageHandler)(const Message *message, void *arg);
 
 /*
  * Hands up to max_events due events to the handler, each in a subtransaction,
@@ -39,7 +39,7 @@ typedef void (*MessageHandler) (const Message *message, void *arg);
  * whose handler raised an error comes again after a backoff.  The subscription
  * is made on first use, and starts from the earliest event.
  */
-extern int	process_internal(const char *subscription, const char *topic_pattern, int max_events,
-							 MessageHandler handler, void *arg);
+extern int process_internal(const char *subscription, const char *topic_pattern, int max_events,
+							MessageHandler handler, void *arg);
 
 #endif

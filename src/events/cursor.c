@@ -33,6 +33,12 @@ cursor_covers(const Cursor *cursor, int64 position, int64 leader)
 }
 
 Cursor
+cursor_copy(const Cursor *cursor)
+{
+	return cursor_decode(Int64GetDatum(cursor->high_water), cursor_encode_pending(cursor));
+}
+
+Cursor
 cursor_decode(Datum high_water, Datum pending)
 {
 	Cursor cursor = {.high_water = DatumGetInt64(high_water)};

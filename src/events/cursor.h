@@ -37,6 +37,15 @@ extern void pending_append(PendingList *list, int64 leader, int64 next, int64 la
 /* Is that event still to be read? */
 extern bool cursor_covers(const Cursor *cursor, int64 position, int64 leader);
 
+/* Has it read everything up to that position? */
+static inline bool
+cursor_is_past(const Cursor *cursor, int64 position)
+{
+	return cursor->high_water >= position && cursor->pending.count == 0;
+}
+
+extern Cursor cursor_copy(const Cursor *cursor);
+
 /* Pending is stored as a bigint[] of triples; (Datum) 0 stands for NULL, which is none. */
 extern Cursor cursor_decode(Datum high_water, Datum pending);
 extern Datum cursor_encode_pending(const Cursor *cursor);

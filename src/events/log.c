@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "events/log.h"
 #include "utils/snapmgr.h"
 
@@ -11,6 +12,13 @@
 #define CLOCK_DISORDER (10 * USECS_PER_SEC)
 
 TableDef event_table = {"event", EVENT_COLUMNS, {"event_pkey"}};
+
+bool
+event_is_own(HeapTuple event)
+{
+	return !HeapTupleHeaderXminCommitted(event->t_data) &&
+		   TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(event->t_data));
+}
 
 IndexScanDesc
 log_entries_begin(Store *log)

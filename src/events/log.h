@@ -48,6 +48,7 @@ typedef struct EventRow
 } EventRow;
 
 #define event_position(row) DatumGetInt64((row)->values[EVENT_POSITION])
+#define event_leader(row) DatumGetInt64((row)->values[EVENT_LEADER])
 #define event_stored_at(row) DatumGetTimestampTz((row)->values[EVENT_STORED_AT])
 #define event_key_hash(row) DatumGetUInt32((row)->values[EVENT_KEY_HASH])
 #define event_key(row) ((row)->nulls[EVENT_KEY] ? NULL : DatumGetTextPP((row)->values[EVENT_KEY]))
@@ -55,6 +56,9 @@ typedef struct EventRow
 /* When it may first be delivered; DT_NOBEGIN without a deliver_at. */
 #define event_deliver_at(row) \
 	((row)->nulls[EVENT_DELIVER_AT] ? DT_NOBEGIN : DatumGetTimestampTz((row)->values[EVENT_DELIVER_AT]))
+
+/* Did the current transaction publish it? */
+extern bool event_is_own(HeapTuple event);
 
 /* Walks the index alone, whether or not the rows are live. */
 extern IndexScanDesc log_entries_begin(Store *log);

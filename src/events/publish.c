@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/ids.h"
@@ -66,7 +67,9 @@ hash_key(const text *key)
 	INIT_CRC32C(crc);
 	COMP_CRC32C(crc, bytes, length);
 	FIN_CRC32C(crc);
-	return crc;
+
+	/* A CRC alone puts keys that differ in one digit into few lanes. */
+	return murmurhash32(crc);
 }
 
 pg_uuid_t

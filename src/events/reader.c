@@ -122,14 +122,6 @@ find_version(LogReader *reader, Snapshot snapshot)
 	return heap_hot_search_buffer(&tid, reader->log.heap, reader->buffer, snapshot, &reader->tuple, NULL, true);
 }
 
-static bool
-is_own_row(const LogReader *reader)
-{
-	HeapTupleHeader row = reader->tuple.t_data;
-
-	return !HeapTupleHeaderXminCommitted(row) && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row));
-}
-
 /* Judges the row of the current index entry, and leaves it in reader->tuple. */
 static RowState
 examine_row(LogReader *reader)
@@ -148,7 +140,7 @@ examine_row(LogReader *reader)
 	}
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
 
-	if (state == ROW_VISIBLE && reader->options.committed_only && is_own_row(reader))
+	if (state == ROW_VISIBLE && reader->options.committed_only && event_is_own(&reader->tuple))
 		return ROW_NOT_YET;
 	return state;
 }
@@ -324,9 +316,9 @@ sweep_missing(LogReader *reader, int64 first, int64 last)
  * that has committed since is not.  Returning it then would break the order.
  */
 static bool
-would_overtake(const LogReader *reader)
+would_overtake(LogReader *reader)
 {
-	if (!IsolationUsesXactSnapshot() || !is_own_row(reader))
+	if (!IsolationUsesXactSnapshot() || !event_is_own(&reader->tuple))
 		return false;
 	for (int i = 0; i < reader->kept.count; i++)
 	{

@@ -4,7 +4,7 @@ CREATE TABLE outbox.event (
 	leader bigint NOT NULL,				-- the position of its transaction's first event
 	stored_at timestamptz NOT NULL,
 	id uuid NOT NULL,
-	key_hash integer NOT NULL,			-- CRC-32C of the key, which picks the lane
+	key_hash integer NOT NULL,			-- a mixed CRC-32C of the key, which picks the lane
 	topic text NOT NULL,
 	key text,
 	type text,

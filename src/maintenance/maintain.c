@@ -13,6 +13,7 @@
 #include "core/args.h"
 #include "core/step.h"
 #include "core/transaction.h"
+#include "delivery/steps.h"
 #include "global/steps.h"
 #include "idempotency/steps.h"
 #include "maintenance/maintain.h"
@@ -23,6 +24,7 @@
 /* A line for each part.  Those that somebody is waiting for come first. */
 static const MaintenanceStep *const parts[] = {
 	global_steps,
+	delivery_steps,
 	idempotency_steps,
 	status_steps,
 };

@@ -1,0 +1,95 @@
+-- seek, and the purging of events.
+\set ECHO none
+\i sql/delivery.psql
+
+CREATE VIEW retained AS SELECT string_agg(payload #>> '{}', ' ' ORDER BY position) FROM outbox.events;
+CREATE FUNCTION stored(name text) RETURNS timestamptz LANGUAGE sql RETURN (SELECT stored_at FROM outbox.events WHERE id = id(name));
+
+SELECT FROM outbox.subscribe('s', '{s}', max_attempts => 1);
+CALL put('s', 'a1 b1');
+CALL put('s', 'c1 d1');
+CALL put('s', 'a2 c2 e1');
+
+-- It replays from a time, voids the lease, and clears the dead letters that it replays.
+SELECT lease('s'), nack('a1 c1'), outbox.ack(d(), ids('b1 d1'));
+SELECT FROM outbox.seek('s', stored('c1'));
+SELECT outbox.ack(d());
+SELECT dead('s'), consume('s');
+
+-- It skips what is unread.  What was handed out and not finished is still owed.
+CALL put('s', 'f1 g1');
+SELECT lease('s', 1);
+SELECT FROM outbox.seek('s', 'infinity');
+SELECT consume('s');
+SELECT FROM outbox.seek('s', '-infinity');
+SELECT dead('s'), consume('s');
+SELECT action, target, count(*) FROM outbox.interventions GROUP BY 1, 2;
+
+-- Neither it nor start => 'now' skips what has yet to commit.
+BEGIN;
+CALL put('s', 'p1');
+PREPARE TRANSACTION 'seek';
+CALL put('s', 'q1');
+SELECT FROM outbox.seek('s', 'infinity');
+SELECT FROM outbox.subscribe('n', '{s}', 'now');
+COMMIT PREPARED 'seek';
+SELECT consume('s'), consume('n');
+SELECT FROM outbox.unsubscribe('s');
+SELECT FROM outbox.unsubscribe('n');
+
+-- With no subscription nothing is purged, nor is anything within retention.
+SELECT FROM outbox.set_event_retention('1 microsecond');
+CALL outbox.maintain();
+TABLE retained;
+SELECT FROM outbox.set_event_retention('1 hour');
+SELECT FROM outbox.subscribe('s', '{s}', 'now', max_attempts => 2);
+CALL outbox.maintain();
+TABLE retained;
+SELECT stored('q1') AS purged \gset
+SELECT FROM outbox.set_event_retention('1 microsecond');
+CALL outbox.maintain();
+TABLE retained;
+SELECT horizon = :'purged' FROM outbox.event_retention;
+SELECT outbox.seek('s', :'purged');
+SELECT FROM outbox.seek('s', timestamptz :'purged' + '1 microsecond');
+SELECT FROM outbox.seek('s', '-infinity');
+
+-- What is unread, leased, retrying, held, delayed or dead stays, and goes once it is done.
+CALL put('unmatched', 'u1');
+CALL put('s', 'done1 dead1 dead2 retry1');
+CALL put('s', 'late1', now() + '1 hour');
+CALL put('s', 'done2');
+SELECT lease('s'), nack('dead1'), nack('retry1', '1 hour'), outbox.ack(d()), lease('s'), nack('dead1');
+CALL put('s', 'leased1 unread1');
+SELECT lease('s', 1);
+CALL outbox.maintain();
+TABLE retained;
+SELECT outbox.ack(d()), outbox.discard('s', ids('dead1'));
+CALL outbox.maintain();
+TABLE retained;
+SELECT consume('s');
+CALL outbox.maintain();
+TABLE retained;
+
+-- An event that commits after purging has passed its position is delivered, and purged in its turn.
+BEGIN;
+CALL put('s', 'p2 p3');
+PREPARE TRANSACTION 'seek';
+CALL put('s', 'q2');
+SELECT consume('s');
+CALL outbox.maintain();
+COMMIT PREPARED 'seek';
+SELECT consume('s', 1);
+CALL outbox.maintain();
+TABLE retained;
+SELECT consume('s');
+
+-- One call purges more than one transaction's worth, and a call with nothing to purge leaves the horizon alone.
+SELECT FROM outbox.unsubscribe('s');
+SELECT FROM outbox.subscribe('other', '{other}');
+SELECT count(outbox.publish('s', '1')) FROM generate_series(1, 25000);
+CALL outbox.maintain();
+TABLE retained;
+SELECT xmin AS written FROM outbox.event_horizon \gset
+CALL outbox.maintain();
+SELECT xmin = :'written' FROM outbox.event_horizon;

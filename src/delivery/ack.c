@@ -1,0 +1,188 @@
+/*
+ * ack.c
+ *	  A worker's answers: ack, nack, release and extend.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "core/args.h"
+#include "core/errors.h"
+#include "core/ids.h"
+#include "core/names.h"
+#include "delivery/delivery.h"
+#include "utils/array.h"
+#include "utils/timestamp.h"
+
+#define arg_delivery_id(fcinfo) DatumGetUUIDP(arg_required(fcinfo, 0, "delivery_id"))
+
+/* The items that have those ids, whatever their state, in order. */
+static Selection
+select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
+{
+	Batch *batch = delivery->batch;
+	Selection selection = {0};
+
+	if (delivery->first == delivery->end || nids == 0)
+		return selection;
+	batch_describe(batch);
+	for (int i = 0; i < nids; i++)
+	{
+		int before = selection.count;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int item = batch_find(batch, DatumGetUUIDP(ids[i])); item >= delivery->first; item = batch->details[item].previous_with_id)
+		{
+			if (item < delivery->end)
+				selection_add(&selection, item);
+		}
+		if (selection.count == before && !delivery->finished)
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_OBJECT),
+					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])), uuid_to_cstring(delivery->id)),
+					 errhint("Pass ids from the rows that came with this delivery_id.")));
+	}
+	selection_sort(&selection);
+	return selection;
+}
+
+static void
+keep_open(const Batch *batch, Selection *selection)
+{
+	int kept = 0;
+
+	for (int i = 0; i < selection->count; i++)
+	{
+		if (batch->items[selection->items[i]].state == ITEM_OPEN)
+			selection->items[kept++] = selection->items[i];
+	}
+	selection->count = kept;
+}
+
+static void
+require_in_order(const Delivery *delivery, const Selection *selection)
+{
+	const Batch *batch = delivery->batch;
+
+	for (int i = 0; i < selection->count; i++)
+	{
+		ItemState state = batch->items[selection->items[i]].state;
+		const ItemDetail *detail = &batch->details[selection->items[i]];
+		int previous = detail->previous_of_key;
+
+		if (state == ITEM_BEHIND)
+			ereport(ERROR,
+					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+					 errmsg("event %s cannot be acknowledged", uuid_to_cstring(&detail->id)),
+					 errdetail("It was handed back behind an earlier event of key %s.", quoted(detail->key)),
+					 errhint("Skip every id that outbox.nack() returns: those events come again.")));
+		if (state == ITEM_OPEN && previous >= delivery->first && batch->items[previous].state == ITEM_OPEN &&
+			!selection_has(selection, previous))
+			ereport(ERROR,
+					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+					 errmsg("event %s cannot be acknowledged", uuid_to_cstring(&detail->id)),
+					 errdetail("The earlier event %s of key %s is still open.",
+							   uuid_to_cstring(&batch->details[previous].id), quoted(detail->key)),
+					 errhint("Acknowledge the events of a key in order, or together.")));
+	}
+}
+
+static Datum
+acknowledge(Delivery *delivery, const Selection *open)
+{
+	for (int i = 0; i < open->count; i++)
+		batch_settle(delivery->batch, open->items[i], ITEM_DONE);
+	delivery_close(delivery, delivery->is_lease && open->count > 0);
+	PG_RETURN_INT32(open->count);
+}
+
+PG_FUNCTION_INFO_V1(outbox_ack);
+Datum
+outbox_ack(PG_FUNCTION_ARGS)
+{
+	Delivery delivery = delivery_open(arg_delivery_id(fcinfo), "ack");
+	Selection open = batch_select_open(delivery.batch, delivery.first, delivery.end);
+
+	return acknowledge(&delivery, &open);
+}
+
+PG_FUNCTION_INFO_V1(outbox_ack_some);
+Datum
+outbox_ack_some(PG_FUNCTION_ARGS)
+{
+	const pg_uuid_t *id = arg_delivery_id(fcinfo);
+	int nids;
+	const Datum *ids = arg_array(fcinfo, 1, "ids", &nids);
+	Delivery delivery = delivery_open(id, "ack");
+	Selection selection = select_by_ids(&delivery, ids, nids);
+
+	require_in_order(&delivery, &selection);
+	keep_open(delivery.batch, &selection);
+	return acknowledge(&delivery, &selection);
+}
+
+static Datum
+ids_of(const Batch *batch, const Selection *selection)
+{
+	Datum *ids = palloc(sizeof(Datum) * selection->count);
+
+	for (int i = 0; i < selection->count; i++)
+		ids[i] = UUIDPGetDatum(&batch->details[selection->items[i]].id);
+	return PointerGetDatum(construct_array(ids, selection->count, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR));
+}
+
+PG_FUNCTION_INFO_V1(outbox_nack);
+Datum
+outbox_nack(PG_FUNCTION_ARGS)
+{
+	const pg_uuid_t *id = arg_delivery_id(fcinfo);
+	int nids;
+	const Datum *ids = arg_array(fcinfo, 1, "ids", &nids);
+	HandBack how = {.failed = true, .delay = PG_ARGISNULL(3) ? AFTER_BACKOFF : arg_delay(fcinfo, 3, "retry_in")};
+	Delivery delivery = delivery_open(id, "nack");
+	Selection selection = select_by_ids(&delivery, ids, nids);
+	Datum returned;
+
+	if (!PG_ARGISNULL(2))
+	{
+		const text *error = PG_GETARG_TEXT_PP(2);
+
+		how.error = clip_error(TEXT_BYTES(error));
+	}
+	keep_open(delivery.batch, &selection);
+	hand_back(delivery.lane, delivery.batch, &selection, &how);
+	returned = ids_of(delivery.batch, &selection);
+	delivery_close(&delivery, selection.count > 0);
+	return returned;
+}
+
+PG_FUNCTION_INFO_V1(outbox_release);
+Datum
+outbox_release(PG_FUNCTION_ARGS)
+{
+	Delivery delivery = delivery_open(arg_delivery_id(fcinfo), "release");
+	Selection open = batch_select_open(delivery.batch, delivery.first, delivery.end);
+
+	hand_back(delivery.lane, delivery.batch, &open, &(HandBack){.crowd = delivery.is_lease ? delivery.lane->crowd : 0});
+	delivery_close(&delivery, open.count > 0);
+	PG_RETURN_INT32(open.count);
+}
+
+PG_FUNCTION_INFO_V1(outbox_extend);
+Datum
+outbox_extend(PG_FUNCTION_ARGS)
+{
+	const pg_uuid_t *id = arg_delivery_id(fcinfo);
+	int64 duration = arg_duration(fcinfo, 1, "duration");
+	Delivery delivery = delivery_open(id, "extend");
+
+	if (!delivery.is_lease || delivery.finished)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("delivery %s has no lease to extend", uuid_to_cstring(id)),
+				 delivery.is_lease ? errdetail("All its events were acknowledged or handed back.")
+								   : errdetail("It came from outbox.consume(), and lasts as long as that transaction."),
+				 errhint("Extend only a lease that has open events.")));
+	delivery.lane->lease_until = GetCurrentTimestamp() + duration;
+	delivery_close(&delivery, true);
+	PG_RETURN_TIMESTAMPTZ(delivery.lane->lease_until);
+}

@@ -1,0 +1,190 @@
+/*
+ * batch.c
+ *	  Events that were handed to a worker, and what became of each.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "core/arrays.h"
+#include "core/names.h"
+#include "delivery/batch.h"
+#include "events/log.h"
+#include "lib/qunique.h"
+#include "utils/memutils.h"
+
+typedef struct IdEntry
+{
+	pg_uuid_t id;
+	int item;
+} IdEntry;
+
+typedef struct KeyEntry
+{
+	const text *key;
+	int item;
+} KeyEntry;
+
+void
+batch_append(Batch *batch, BatchItem item)
+{
+	if (batch->count == batch->capacity)
+		batch->items = array_make_room(batch->items, batch->count, &batch->capacity, sizeof(BatchItem));
+	batch->items[batch->count++] = item;
+}
+
+void
+batch_truncate(Batch *batch, int count)
+{
+	batch->count = count;
+	if (batch->ndescribed > count)
+	{
+		MemoryContextDelete(batch->detail_memory);
+		*batch = (Batch){batch->items, count, batch->capacity, batch->on_settle};
+	}
+}
+
+void
+batch_settle(Batch *batch, int item, ItemState state)
+{
+	Assert(batch->items[item].state == ITEM_OPEN);
+	if (batch->on_settle != NULL)
+		batch->on_settle(batch, item);
+	batch->items[item].state = state;
+}
+
+bool
+batch_has(const Batch *batch, ItemState state)
+{
+	for (int i = 0; i < batch->count; i++)
+	{
+		if (batch->items[i].state == state)
+			return true;
+	}
+	return false;
+}
+
+static uint32
+hash_key(const void *entry, Size size)
+{
+	return hash_bytes((const unsigned char *) TEXT_BYTES(((const KeyEntry *) entry)->key));
+}
+
+static int
+keys_differ(const void *a, const void *b, Size size)
+{
+	return !text_equal(((const KeyEntry *) a)->key, ((const KeyEntry *) b)->key);
+}
+
+static void
+create_lookups(Batch *batch)
+{
+	MemoryContext memory = AllocSetContextCreate(GetMemoryChunkContext(batch->items), "outbox batch", ALLOCSET_DEFAULT_SIZES);
+	HASHCTL ids = {.keysize = sizeof(pg_uuid_t), .entrysize = sizeof(IdEntry), .hcxt = memory};
+	HASHCTL keys = {.keysize = sizeof(text *), .entrysize = sizeof(KeyEntry), .hash = hash_key, .match = keys_differ, .hcxt = memory};
+
+	batch->last_with_id = hash_create("outbox batch ids", batch->count, &ids, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	batch->last_of_key = hash_create("outbox batch keys", batch->count, &keys,
+									 HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
+	batch->detail_memory = memory;
+}
+
+static void
+describe_item(Batch *batch, int item, const EventRow *event)
+{
+	ItemDetail *detail;
+	IdEntry *with_id;
+	KeyEntry *of_key;
+	bool seen;
+
+	batch->details = array_make_room(batch->details, item, &batch->detail_capacity, sizeof(ItemDetail));
+	detail = &batch->details[item];
+	*detail = (ItemDetail){.previous_with_id = NO_ITEM, .previous_of_key = NO_ITEM, .next_of_key = NO_ITEM};
+
+	/* An event that is done may have been purged. */
+	if (event == NULL)
+		return;
+	detail->id = *DatumGetUUIDP(event->values[EVENT_ID]);
+	detail->key_hash = event_key_hash(event);
+	with_id = hash_search(batch->last_with_id, &detail->id, HASH_ENTER, &seen);
+	if (seen)
+		detail->previous_with_id = with_id->item;
+	with_id->item = item;
+
+	if (event->nulls[EVENT_KEY])
+		return;
+	detail->key = DatumGetTextPCopy(event->values[EVENT_KEY]);
+	of_key = hash_search(batch->last_of_key, (const void *) &detail->key, HASH_ENTER, &seen);
+	if (seen)
+	{
+		detail->previous_of_key = of_key->item;
+		batch->details[of_key->item].next_of_key = item;
+	}
+	of_key->item = item;
+}
+
+void
+batch_describe(Batch *batch)
+{
+	LogFetcher fetcher = {0};
+
+	if (batch->detail_memory == NULL && batch->count > 0)
+		create_lookups(batch);
+	for (; batch->ndescribed < batch->count; batch->ndescribed++)
+	{
+		const EventRow *event = log_fetch(&fetcher, batch->items[batch->ndescribed].position);
+		MemoryContext caller = MemoryContextSwitchTo(batch->detail_memory);
+
+		describe_item(batch, batch->ndescribed, event);
+		MemoryContextSwitchTo(caller);
+	}
+	log_fetcher_end(&fetcher);
+}
+
+int
+batch_find(const Batch *batch, const pg_uuid_t *id)
+{
+	const IdEntry *entry = batch->count == 0 ? NULL : hash_search(batch->last_with_id, id, HASH_FIND, NULL);
+
+	return entry == NULL ? NO_ITEM : entry->item;
+}
+
+Selection
+batch_select_open(const Batch *batch, int first, int end)
+{
+	Selection open = {.items = palloc(sizeof(int) * (end - first)), .capacity = end - first};
+
+	for (int i = first; i < end; i++)
+	{
+		if (batch->items[i].state == ITEM_OPEN)
+			open.items[open.count++] = i;
+	}
+	return open;
+}
+
+void
+selection_add(Selection *selection, int item)
+{
+	selection->items = array_make_room(selection->items, selection->count, &selection->capacity, sizeof(int));
+	selection->items[selection->count++] = item;
+}
+
+static int
+compare_items(const void *a, const void *b)
+{
+	return *(const int *) a - *(const int *) b;
+}
+
+void
+selection_sort(Selection *selection)
+{
+	if (selection->count < 2)
+		return;
+	qsort(selection->items, selection->count, sizeof(int), compare_items);
+	selection->count = (int) qunique(selection->items, selection->count, sizeof(int), compare_items);
+}
+
+bool
+selection_has(const Selection *selection, int item)
+{
+	return selection->count > 0 && bsearch(&item, selection->items, selection->count, sizeof(int), compare_items) != NULL;
+}

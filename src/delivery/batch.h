@@ -1,0 +1,90 @@
+/*
+ * batch.h
+ *	  Events that were handed to a worker, and what became of each.
+ */
+#ifndef OUTBOX_BATCH_H
+#define OUTBOX_BATCH_H
+
+#include "utils/hsearch.h"
+#include "utils/uuid.h"
+
+/* These numbers are stored. */
+typedef enum ItemState
+{
+	ITEM_OPEN,
+	ITEM_DONE,
+	ITEM_RETURNED, /* handed back */
+	ITEM_BEHIND,   /* handed back because an earlier event of its key was */
+	ITEM_STATES
+} ItemState;
+
+/* Counting stops here, so that the attempts and the state fit in one integer. */
+#define MOST_ATTEMPTS (PG_INT32_MAX / ITEM_STATES - 1)
+
+#define NO_ITEM (-1)
+
+typedef struct BatchItem
+{
+	int64 position;
+	int32 attempts; /* that failed before this one */
+	ItemState state;
+} BatchItem;
+
+/* What only the log knows of an item.  Most batches are acked whole and never need it. */
+typedef struct ItemDetail
+{
+	pg_uuid_t id;
+	text *key;
+	uint32 key_hash;
+	int previous_with_id;
+	int previous_of_key;
+	int next_of_key;
+} ItemDetail;
+
+/* Start from zeroes.  Items of one key are in the order in which they must be done. */
+typedef struct Batch
+{
+	BatchItem *items;
+	int count;
+	int capacity;
+
+	/* Called before an item stops being open. */
+	void (*on_settle)(struct Batch *batch, int item);
+
+	/* Filled by batch_describe(). */
+	MemoryContext detail_memory;
+	ItemDetail *details;
+	int ndescribed;
+	int detail_capacity;
+	HTAB *last_with_id;
+	HTAB *last_of_key;
+} Batch;
+
+/* Some of a batch's items, by index. */
+typedef struct Selection
+{
+	int *items;
+	int count;
+	int capacity;
+} Selection;
+
+extern void batch_append(Batch *batch, BatchItem item);
+extern void batch_truncate(Batch *batch, int count);
+extern void batch_settle(Batch *batch, int item, ItemState state);
+extern bool batch_has(const Batch *batch, ItemState state);
+
+extern void batch_describe(Batch *batch);
+
+/* The last item with that id, or NO_ITEM.  The batch must be described. */
+extern int batch_find(const Batch *batch, const pg_uuid_t *id);
+
+/* The open items from first up to, but not including, end. */
+extern Selection batch_select_open(const Batch *batch, int first, int end);
+
+extern void selection_add(Selection *selection, int item);
+
+/* Also drops repeats.  selection_has() needs it. */
+extern void selection_sort(Selection *selection);
+extern bool selection_has(const Selection *selection, int item);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * consume.c
+ *	  outbox.consume() and outbox.lease().
+ */
+#include "postgres.h"
+
+#include "core/access.h"
+#include "core/args.h"
+#include "core/store.h"
+#include "delivery/take.h"
+
+static Datum
+return_batch(FunctionCallInfo fcinfo, const char *function, TakeRequest *request)
+{
+	ReturnSetInfo *result;
+	pg_uuid_t delivery_id;
+
+	access_require(CAP_CONSUME, request->subscription);
+	require_writable(function);
+	result = compat_materialize(fcinfo);
+	request->messages = result->setResult;
+	request->message_type = result->setDesc;
+	(void) take_batch(request, &delivery_id);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(outbox_consume);
+Datum
+outbox_consume(PG_FUNCTION_ARGS)
+{
+	TakeRequest request = {.subscription = arg_name(fcinfo, 0, "subscription")};
+
+	request.max_events = arg_positive(fcinfo, 1, "max_events");
+	return return_batch(fcinfo, "consume", &request);
+}
+
+PG_FUNCTION_INFO_V1(outbox_lease);
+Datum
+outbox_lease(PG_FUNCTION_ARGS)
+{
+	TakeRequest request = {.subscription = arg_name(fcinfo, 0, "subscription")};
+
+	request.max_events = arg_positive(fcinfo, 1, "max_events");
+	request.lease = arg_duration(fcinfo, 2, "duration");
+	return return_batch(fcinfo, "lease", &request);
+}

@@ -1,0 +1,33 @@
+/*
+ * consumed.h
+ *	  The batches that this transaction has consumed.
+ *
+ * Their lanes already count them as done, so all that is kept is what a nack
+ * would need.  It follows subtransactions, and ends with the transaction.
+ */
+#ifndef OUTBOX_CONSUMED_H
+#define OUTBOX_CONSUMED_H
+
+#include "delivery/batch.h"
+
+typedef struct Consumed
+{
+	pg_uuid_t delivery_id;
+
+	/* All that the transaction took from the lane, since a key's order runs across deliveries. */
+	Batch *batch;
+
+	/* This delivery's items: from first up to, but not including, end. */
+	int first;
+	int end;
+} Consumed;
+
+extern void consumed_add(int32 subscription, int32 lane, const pg_uuid_t *delivery_id, const Batch *batch);
+
+extern bool consumed_find(const pg_uuid_t *delivery_id, Consumed *consumed);
+
+/* After a seek or a lease, what was consumed from the lane can no longer be handed back in order. */
+extern void consumed_void(int32 subscription, int32 lane);
+extern bool consumed_is_void(const Consumed *consumed);
+
+#endif

@@ -1,0 +1,94 @@
+CREATE VIEW outbox.subscriptions WITH (security_barrier) AS
+SELECT s.name,
+	b.unread + b.leased + p.due AS backlog,
+	statement_timestamp() - least(b.due_since, p.due_since) AS oldest_age,
+	p.retrying, p.dead,
+	(SELECT max(l.last_active) FROM outbox.lane l WHERE l.subscription = s.id) AS last_active,
+	b.leased, p.held, b.delayed + p.delayed AS delayed,
+	s.topics, s.lanes, s.max_attempts, s.backoff, s.max_backoff,
+	CASE WHEN s.dead_holds_key THEN 'hold' ELSE 'continue' END AS on_dead,
+	s.paused, s.created_at
+FROM outbox.subscription s,
+	LATERAL outbox._backlog(s.id) b,
+	LATERAL (
+		SELECT count(*) FILTER (WHERE p.not_before <= t.now) AS due,
+			min(greatest(e.stored_at, e.deliver_at)) FILTER (WHERE p.not_before <= t.now) AS due_since,
+			count(*) FILTER (WHERE p.attempts > 0 AND p.not_before < 'infinity') AS retrying,
+			count(*) FILTER (WHERE p.not_before = 'infinity') AS dead,
+			count(*) FILTER (WHERE p.due_at IS NULL) AS held,
+			count(*) FILTER (WHERE p.attempts = 0 AND p.not_before > t.now) AS delayed
+		FROM outbox.parked p JOIN outbox.event e USING (position), (SELECT clock_timestamp() AS now) t
+		WHERE p.subscription = s.id
+	) p
+WHERE NOT starts_with(s.name, 'outbox.') AND outbox._require_monitor();
+COMMENT ON VIEW outbox.subscriptions IS 'a row for each subscription, with what it is owed';
+
+CREATE VIEW outbox.dead_letters WITH (security_barrier) AS
+SELECT s.name AS subscription, e.id, e.key, p.attempts, p.error, p.failed_at, p.held_key IS NOT NULL AS holds_key,
+	e.topic, e.type,
+	CASE WHEN (SELECT outbox._sees_payloads()) THEN e.payload END AS payload,
+	CASE WHEN (SELECT outbox._sees_payloads()) THEN e.payload_bytes END AS payload_bytes,
+	e.headers, e.version, coalesce(e.published_at, e.stored_at) AS published_at
+FROM outbox.subscription s
+	JOIN outbox.parked p ON p.subscription = s.id AND p.due_at = 'infinity'
+	JOIN outbox.event e USING (position)
+WHERE outbox._require_monitor();
+COMMENT ON VIEW outbox.dead_letters IS 'a row for each event that has used up its attempts in a subscription';
+
+CREATE VIEW outbox.event_retention WITH (security_barrier) AS
+SELECT coalesce((SELECT keep FROM outbox.event_policy), interval '3 days') AS keep,
+	(SELECT nullif(stored_at, '-infinity') FROM outbox.event_horizon) AS horizon
+WHERE outbox._require_monitor();
+COMMENT ON VIEW outbox.event_retention IS 'one row: how long events are kept, and when the youngest one purged was stored';
+
+GRANT SELECT ON outbox.subscriptions, outbox.dead_letters, outbox.event_retention TO PUBLIC;
+
+CREATE VIEW outbox._delivery_health (name, ok, detail, hint) AS
+WITH owed AS MATERIALIZED (
+	SELECT name, backlog, date_trunc('second', oldest_age) AS age, dead,
+		oldest_age > interval '15 minutes' AS is_old,
+		oldest_age > (SELECT least(keep, '1 day') FROM outbox.event_retention) AND
+			statement_timestamp() - coalesce(last_active, created_at) >
+				(SELECT least(keep, '1 day') FROM outbox.event_retention) AS is_idle
+	FROM outbox.subscriptions
+),
+-- Both ends of the log: what was just published, and what is purged next.
+topic AS MATERIALIZED (
+	(SELECT topic FROM outbox.event ORDER BY position LIMIT 100000)
+	UNION
+	(SELECT topic FROM outbox.event ORDER BY position DESC LIMIT 100000)
+),
+unmatched AS (
+	SELECT topic FROM topic
+	WHERE NOT EXISTS (
+		SELECT FROM outbox.subscription s, unnest(s.topics) AS pattern WHERE outbox._matches(pattern, topic))
+	ORDER BY topic COLLATE "C" LIMIT 10
+)
+SELECT 'event_sequence', problem IS NULL,
+	coalesce('Sequence outbox.event_position would lose events. ' || problem, 'positions are handed out in order'),
+	'As the extension''s owner, run ALTER SEQUENCE outbox.event_position CACHE 1 INCREMENT 1 NO CYCLE, keep it logged, '
+	'and setval() it to the highest of outbox.event.position and the high_water of outbox.lane and outbox.event_horizon.'
+FROM outbox._sequence_problem() AS problem
+UNION ALL
+SELECT 'old_backlog', count(*) = 0,
+	coalesce(string_agg(format('%s is owed %s, the oldest for %s', to_json(name), backlog, age), '; ' ORDER BY name),
+		'nothing has been due for over 15 minutes'),
+	'Look in outbox.subscriptions: start or add workers, resume a paused subscription, or clear what holds its keys.'
+FROM owed WHERE is_old
+UNION ALL
+SELECT 'idle_subscription', count(*) = 0,
+	coalesce(string_agg(format('%s is not being read and is owed %s', to_json(name), backlog), '; ' ORDER BY name),
+		'no idle subscription holds events back'),
+	'Purging stops at the first event that it is owed. Start its workers, or remove it with outbox.unsubscribe().'
+FROM owed WHERE is_idle
+UNION ALL
+SELECT 'dead_letters', count(*) = 0,
+	coalesce(string_agg(format('%s has %s', to_json(name), dead), '; ' ORDER BY name), 'there are no dead letters'),
+	'Read their errors in outbox.dead_letters. Remove the cause and call outbox.redrive(), or outbox.discard() them.'
+FROM owed WHERE dead > 0
+UNION ALL
+SELECT 'unmatched_events', count(*) = 0,
+	coalesce('no subscription matches ' || string_agg(to_json(topic)::text, ', '), 'every topic has a subscription'),
+	'These events will be purged unread. Correct the topic, or cover it with outbox.subscribe().'
+FROM unmatched;
+COMMENT ON VIEW outbox._delivery_health IS 'internal: the rows of outbox.health about events and subscriptions';
