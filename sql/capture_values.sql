@@ -34,11 +34,20 @@ SET DateStyle = 'ISO';
 SET IntervalStyle = 'postgres';
 SET search_path = pg_catalog;
 SELECT e.key, e.payload::text = jsonb_build_object('old', NULL, 'new', to_jsonb(t))::text AS as_to_jsonb,
-	   e.payload = jsonb_build_object('old', NULL, 'new', to_jsonb(t)) AS equal,
+	   record_image_eq(ROW(e.payload), ROW(jsonb_build_object('old', NULL, 'new', to_jsonb(t)))) AS same_bytes,
 	   e.payload #> '{new,tight}' = coalesce(t.tight, 'null') AS searchable
 FROM outbox.events e LEFT JOIN public.typed t ON t.at::text = e.key
 ORDER BY t.at;
 RESET ALL;
+
+-- So are arrays of every length, with values of every alignment around them.
+CREATE TABLE lists (n int PRIMARY KEY, words text[], pad text, nested jsonb[], numbers numeric[]);
+SELECT outbox.capture('lists');
+INSERT INTO lists
+SELECT n, array_agg(repeat('w', i % 5)), repeat('p', n), array_agg(jsonb_build_object(repeat('k', i), i)), array_agg(1.5 ^ i)
+FROM generate_series(1, 70) n, generate_series(1, n) i GROUP BY n;
+SELECT count(*) AS same_bytes FROM outbox.events e JOIN lists l ON e.topic = 'lists' AND e.key = l.n::text
+WHERE record_image_eq(ROW(e.payload), ROW(jsonb_build_object('old', NULL, 'new', to_jsonb(l))));
 
 -- A key is the column cast to text.
 CREATE FUNCTION key_for(type text, value text) RETURNS text LANGUAGE plpgsql AS $$

@@ -7,6 +7,7 @@
 
 #include "access/genam.h"
 #include "access/heapam.h"
+#include "access/nbtree.h"
 #include "access/xlog.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_proc.h"
@@ -44,9 +45,11 @@
 
 #if PG_VERSION_NUM < 170000
 #define compat_local_xid() (MyProc->lxid)
+#define compat_last_leaf(index) _bt_get_endpoint(index, 0, true, NULL)
 #define compat_create_wait_set(nevents) CreateWaitEventSet(CurrentMemoryContext, nevents)
 #else
 #define compat_local_xid() (MyProc->vxid.lxid)
+#define compat_last_leaf(index) _bt_get_endpoint(index, 0, true)
 #define compat_create_wait_set(nevents) CreateWaitEventSet(NULL, nevents)
 #endif
 

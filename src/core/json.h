@@ -25,6 +25,9 @@ extern void json_add_jsonb(JsonObject *object, const char *name, Jsonb *value);
 extern void json_add_bool(JsonObject *object, const char *name, bool value);
 extern void json_add_time(JsonObject *object, const char *name, TimestampTz value);
 
+/* An array or object whose members are in jsonb's order.  It may hold finished containers. */
+extern Jsonb *json_encode(const JsonbValue *tree);
+
 /* NULL if the member is missing or null, or if this is not an object. */
 extern JsonbValue *json_member(JsonbContainer *object, const char *name);
 

@@ -129,19 +129,14 @@ from_float(Datum value, Oid type)
 															ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1))));
 }
 
-/* JsonbValueToJsonb() takes no finished container inside a tree, so it is unpacked. */
 static JsonbValue
 from_jsonb(Jsonb *jsonb)
 {
-	JsonbParseState *state = NULL;
 	JsonbValue value;
 
-	if (JsonbExtractScalar(&jsonb->root, &value))
-		return value;
-	JsonbToJsonbValue(jsonb, &value);
-	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
-	pushJsonbValue(&state, WJB_ELEM, &value);
-	return pushJsonbValue(&state, WJB_END_ARRAY, NULL)->val.array.elems[0];
+	if (!JsonbExtractScalar(&jsonb->root, &value))
+		JsonbToJsonbValue(jsonb, &value);
+	return value;
 }
 
 static JsonbValue

@@ -116,6 +116,7 @@ static void
 describe_table(TableDef *def, Relation heap)
 {
 	check_shape(def, heap);
+	memset(def->leading_columns, 0, sizeof(def->leading_columns));
 	MemoryContextReset(def->memory);
 	def->owner = heap->rd_rel->relowner;
 	for (def->nindexes = 0; def->nindexes < STORE_MAX_INDEXES && def->indexes[def->nindexes] != NULL; def->nindexes++)

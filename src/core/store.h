@@ -41,6 +41,7 @@ typedef struct TableDef
 	Oid			index_oids[STORE_MAX_INDEXES];
 	int			index_not_null[STORE_MAX_INDEXES];	/* that column, or -1 */
 	struct IndexInfo *index_infos[STORE_MAX_INDEXES];
+	TupleDesc	leading_columns[STORE_MAX_COLUMNS + 1];	/* by their number; made when needed */
 	MemoryContext memory;
 	struct TableDef *next;
 	bool		listed;

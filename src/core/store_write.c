@@ -34,15 +34,41 @@ can_write_directly(Store *store)
 	return store->def->resolved;
 }
 
+/*
+ * Trailing NULLs are left off a row, as if their columns had been added later.
+ * That saves time in writing and reading it, and often its bitmap of NULLs.
+ */
+static TupleDesc
+columns_to_store(Store *store, const bool *nulls)
+{
+	TupleDesc all = RelationGetDescr(store->heap);
+	TableDef *def = store->def;
+	int count = all->natts;
+
+	while (count > 1 && nulls[count - 1] && !TupleDescAttr(all, count - 1)->atthasmissing)
+		count--;
+	if (def->leading_columns[count] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(def->memory);
+		TupleDesc leading = CreateTemplateTupleDesc(count);
+
+		for (int column = 1; column <= count; column++)
+			TupleDescCopyEntry(leading, (AttrNumber) column, all, (AttrNumber) column);
+		def->leading_columns[count] = leading;
+		MemoryContextSwitchTo(caller);
+	}
+	return def->leading_columns[count];
+}
+
 static void
 insert_index_entries(Store *store, HeapTuple tuple, const Datum *values, const bool *nulls)
 {
 	for (int i = 0; i < store->def->nindexes; i++)
 	{
-		Relation	index = store->indexes[i];
+		Relation index = store->indexes[i];
 		Form_pg_index form = index->rd_index;
-		Datum		entry[INDEX_MAX_KEYS];
-		bool		entry_nulls[INDEX_MAX_KEYS];
+		Datum entry[INDEX_MAX_KEYS];
+		bool entry_nulls[INDEX_MAX_KEYS];
 
 		if (store->def->index_not_null[i] >= 0 && nulls[store->def->index_not_null[i]])
 			continue;
@@ -60,13 +86,13 @@ insert_index_entries(Store *store, HeapTuple tuple, const Datum *values, const b
 static ItemPointerData
 write_by_statement(Store *store, ItemPointer tid, const Datum *values, const bool *nulls)
 {
-	int			ncolumns = store->def->ncolumns;
-	SqlArg		args[STORE_MAX_COLUMNS + 1];
+	int ncolumns = store->def->ncolumns;
+	SqlArg args[STORE_MAX_COLUMNS + 1];
 	StringInfoData columns;
 	StringInfoData params;
 	const char *table = quote_qualified_identifier("outbox", store->def->name);
-	char	   *query;
-	SqlResult  *written;
+	char *query;
+	SqlResult *written;
 
 	initStringInfo(&columns);
 	initStringInfo(&params);
@@ -98,8 +124,8 @@ write_by_statement(Store *store, ItemPointer tid, const Datum *values, const boo
 static bool
 delete_by_statement(Store *store, ItemPointer tid)
 {
-	SqlArg		arg = SQL_ARG(TIDOID, PointerGetDatum(tid), false);
-	char	   *query = psprintf("DELETE FROM %s WHERE ctid = $1", quote_qualified_identifier("outbox", store->def->name));
+	SqlArg arg = SQL_ARG(TIDOID, PointerGetDatum(tid), false);
+	char *query = psprintf("DELETE FROM %s WHERE ctid = $1", quote_qualified_identifier("outbox", store->def->name));
 
 	return sql_run_array(SQL_SNAPSHOT_LATEST, query, &arg, 1)->count == 1;
 }
@@ -108,13 +134,13 @@ delete_by_statement(Store *store, ItemPointer tid)
 static ItemPointerData
 write_row(Store *store, ItemPointer tid, Datum *values, bool *nulls)
 {
-	HeapTuple	tuple;
+	HeapTuple tuple;
 	ItemPointerData written;
 
 	if (!can_write_directly(store))
 		return write_by_statement(store, tid, values, nulls);
 
-	tuple = heap_form_tuple(RelationGetDescr(store->heap), values, nulls);
+	tuple = heap_form_tuple(columns_to_store(store, nulls), values, nulls);
 	if (tid == NULL)
 		heap_insert(store->heap, tuple, GetCurrentCommandId(true), 0, NULL);
 	else

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/json.h"
 #include "core/names.h"
 #include "core/store.h"
 #include "events/capture_plan.h"
@@ -67,7 +68,7 @@ key_of(const CapturePlan *plan, const TupleTableSlot *row)
 	if (plan->nkeys == 1)
 		return column_as_text(plan->keys, row, "key", MAX_KEY_BYTES);
 	parts = row_to_json_array(plan->keys, plan->nkeys, row->tts_values, row->tts_isnull);
-	return check_text(CStringGetTextDatum(JsonbToCString(NULL, &JsonbValueToJsonb(&parts)->root, 0)), "key", MAX_KEY_BYTES);
+	return check_text(CStringGetTextDatum(JsonbToCString(NULL, &json_encode(&parts)->root, 0)), "key", MAX_KEY_BYTES);
 }
 
 static JsonbPair
@@ -112,7 +113,7 @@ publish_change(const TriggerData *firing)
 	members[0] = row_member("new", plan, new);
 	members[1] = row_member("old", plan, old);
 
-	event.payload = check_payload(JsonbPGetDatum(JsonbValueToJsonb(&change)), "payload");
+	event.payload = check_payload(JsonbPGetDatum(json_encode(&change)), "payload");
 	event.key = key_of(plan, TRIGGER_FIRED_BY_UPDATE(firing->tg_event) ? firing->tg_newslot : firing->tg_trigslot);
 	event.type = cstring_to_text(type);
 	(void) event_publish(&event);

@@ -16,9 +16,9 @@ enum
 	EVENT_ID,
 	EVENT_KEY_HASH,
 	EVENT_TOPIC,
+	EVENT_PAYLOAD,
 	EVENT_KEY,
 	EVENT_TYPE,
-	EVENT_PAYLOAD,
 	EVENT_PAYLOAD_BYTES,
 	EVENT_HEADERS,
 	EVENT_VERSION,
@@ -64,6 +64,9 @@ extern bool event_is_own(HeapTuple event);
 extern IndexScanDesc log_entries_begin(Store *log);
 extern void log_entries_seek(IndexScanDesc entries, int64 position);
 extern const LogEntry *log_entries_next(IndexScanDesc entries, ScanDirection direction);
+
+/* The highest position in the index, or "floor" if that is higher. */
+extern int64 log_highest_position(Store *log, int64 floor);
 
 /* Fetches committed events, and one's own, by position.  Start from zeroes. */
 typedef struct LogFetcher

@@ -111,21 +111,6 @@ report_tampering(const char *problem)
 			 errhint("The event_sequence row of outbox.health says how to repair it.")));
 }
 
-/* The highest position in the index, if that is above "floor". */
-static int64
-highest_indexed(Store *log, int64 floor)
-{
-	IndexScanDesc entries = log_entries_begin(log);
-	const LogEntry *entry;
-
-	log_entries_seek(entries, floor + 1);
-	entry = log_entries_next(entries, BackwardScanDirection);
-	if (entry != NULL)
-		floor = entry->position;
-	index_endscan(entries);
-	return floor;
-}
-
 int64
 position_take(Store *log)
 {
@@ -136,7 +121,7 @@ position_take(Store *log)
 	{
 		if (highest_used < 0)
 			highest_used = horizon_read().cursor.high_water;
-		highest_used = highest_indexed(log, highest_used);
+		highest_used = log_highest_position(log, highest_used);
 		log_checked_in = compat_local_xid();
 	}
 
@@ -252,7 +237,7 @@ outbox_sequence_problem(PG_FUNCTION_ARGS)
 	access_require(CAP_MONITOR, NULL);
 	resolve_sequence();
 	store_open(&log, &event_table, AccessShareLock);
-	in_use = highest_indexed(&log, horizon_read().cursor.high_water);
+	in_use = log_highest_position(&log, horizon_read().cursor.high_water);
 	store_close(&log);
 
 	problem = settings_problem();

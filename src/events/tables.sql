@@ -1,4 +1,4 @@
--- The log.  Rows are inserted and purged, never updated.
+-- The log.  Rows are inserted and purged, never updated.  The rarer a column, the later: trailing NULLs are not stored.
 CREATE TABLE outbox.event (
 	position bigint NOT NULL,
 	leader bigint NOT NULL,				-- the position of its transaction's first event
@@ -6,9 +6,9 @@ CREATE TABLE outbox.event (
 	id uuid NOT NULL,
 	key_hash integer NOT NULL,			-- a mixed CRC-32C of the key, which picks the lane
 	topic text NOT NULL,
+	payload jsonb,
 	key text,
 	type text,
-	payload jsonb,
 	payload_bytes bytea,
 	headers jsonb,
 	version bigint,

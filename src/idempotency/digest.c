@@ -13,6 +13,7 @@
 #include "common/cryptohash.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/json.h"
 #include "idempotency/digest.h"
 #include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
@@ -353,7 +354,7 @@ digest_json_array(Digest *digest, JsonbValue *array)
 		JsonbValue *element = &array->val.array.elems[i];
 
 		if (element->type == jbvArray || element->type == jbvObject)
-			add_container(&JsonbValueToJsonb(element)->root);
+			add_container(&json_encode(element)->root);
 		else
 			add_value(element);
 	}
