@@ -88,10 +88,11 @@ SELECT outbox.tcc_try('stock', 'dated later', '1'), outbox.tcc_confirm('stock', 
 SELECT outbox.tcc_try('stock', 'still reserved', '1', '2020-01-01'), outbox.tcc_cancel('stock', 'ahead', '1', now() + '30 min');
 SELECT count(outbox.tcc_cancel('tenant ' || n, 'a', '1')) FROM generate_series(1, 250) n;
 CALL outbox.maintain();
-SELECT count(*) FROM outbox.tcc_branch;
+SELECT count(*) FROM outbox.tcc_outcome;
 SELECT outbox.set_retention('*', '1 us'), outbox.set_retention('seats', '1 h');
 CALL outbox.maintain();
-SELECT scope, branch_id FROM outbox.tcc_branch ORDER BY 1, 2;
+SELECT scope, branch_id FROM outbox.tcc_outcome ORDER BY 1, 2;
+SELECT scope, branch_id FROM outbox.reservations ORDER BY 1, 2;
 
 -- After that a call that is dated no later is refused, whatever its phase.  A known branch is still served.
 SELECT state_of(format('SELECT outbox.tcc_%s(''stock'', ''dated later'', ''1'', ''2020-01-03'')', phase))
@@ -100,9 +101,10 @@ SELECT outbox.tcc_confirm('stock', 'still reserved', '1', '2020-01-01'), outbox.
 	outbox.tcc_try('seats', 'other scope', '1', '2020-01-01'), outbox.tcc_try('stock', 'a', '"undated"');
 
 -- A table that a DBA has added to is written through the executor.
-CREATE INDEX added ON outbox.tcc_branch (confirmed);
+CREATE INDEX added ON outbox.tcc_outcome (confirmed);
+CREATE INDEX added_too ON outbox.tcc_reservation (scope);
 SELECT step('try', 'g', 1), step('cancel', 'g', 1), step('try', 'h', 9), step('try', 'h', 9);
-DROP INDEX outbox.added;
+DROP INDEX outbox.added, outbox.added_too;
 
 -- Bad input, and the capability.
 SELECT state_of('SELECT outbox.' || call) FROM unnest(ARRAY[

@@ -101,17 +101,6 @@ is_unadorned(const TableDef *def, Relation heap)
 	return plain;
 }
 
-/* The column that a partial index requires not to be NULL, or -1. */
-static int
-predicate_column(const IndexInfo *index)
-{
-	const NullTest *test = list_length(index->ii_Predicate) == 1 ? linitial(index->ii_Predicate) : NULL;
-
-	if (test == NULL || !IsA(test, NullTest) || !IsA(test->arg, Var))
-		return -1;
-	return ((const Var *) test->arg)->varattno - 1;
-}
-
 static void
 describe_table(TableDef *def, Relation heap)
 {
@@ -130,7 +119,7 @@ describe_table(TableDef *def, Relation heap)
 		caller = MemoryContextSwitchTo(def->memory);
 		def->index_infos[i] = BuildIndexInfo(index);
 		MemoryContextSwitchTo(caller);
-		def->index_not_null[i] = predicate_column(def->index_infos[i]);
+		def->index_is_partial[i] = def->index_infos[i]->ii_Predicate != NIL;
 		index_close(index, AccessShareLock);
 	}
 	def->direct = is_unadorned(def, heap);

@@ -28,7 +28,7 @@ typedef struct TableDef
 
 	/*
 	 * All of its indexes, on plain columns.  The only predicate that a partial
-	 * one may have is that one of the table's columns IS NOT NULL.
+	 * one may have is that its first column IS NOT NULL.
 	 */
 	const char *indexes[STORE_MAX_INDEXES];
 
@@ -39,7 +39,7 @@ typedef struct TableDef
 	Oid			owner;
 	int			nindexes;
 	Oid			index_oids[STORE_MAX_INDEXES];
-	int			index_not_null[STORE_MAX_INDEXES];	/* that column, or -1 */
+	bool		index_is_partial[STORE_MAX_INDEXES];
 	struct IndexInfo *index_infos[STORE_MAX_INDEXES];
 	TupleDesc	leading_columns[STORE_MAX_COLUMNS + 1];	/* by their number; made when needed */
 	MemoryContext memory;

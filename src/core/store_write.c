@@ -70,7 +70,7 @@ insert_index_entries(Store *store, HeapTuple tuple, const Datum *values, const b
 		Datum entry[INDEX_MAX_KEYS];
 		bool entry_nulls[INDEX_MAX_KEYS];
 
-		if (store->def->index_not_null[i] >= 0 && nulls[store->def->index_not_null[i]])
+		if (store->def->index_is_partial[i] && nulls[form->indkey.values[0] - 1])
 			continue;
 		for (int column = 0; column < form->indnatts; column++)
 		{

@@ -3,8 +3,8 @@
  *	  What a TCC participant remembers of each branch.
  *
  * Try, Confirm and Cancel come in any order, any number of times.  A branch's
- * row is written in the transaction that changes the caller's data, and once
- * it is confirmed or cancelled it never changes again.
+ * state is written in the transaction that changes the caller's data: first a
+ * reservation, and then in its place an outcome, which never changes.
  */
 #include "postgres.h"
 
@@ -22,19 +22,20 @@
 #define PURGE_BATCH 2000
 #define SCOPES_PER_TURN 100
 
+/* The columns of both tables; only an outcome has the last. */
 enum
 {
-	BRANCH_RESERVED_AT,
-	BRANCH_RETAINED_FROM,
+	BRANCH_SINCE,
 	BRANCH_ISSUED_AT,
-	BRANCH_CONFIRMED,
 	BRANCH_SCOPE,
 	BRANCH_ID,
 	BRANCH_DIGEST,
+	BRANCH_CONFIRMED,
 	BRANCH_COLUMNS
 };
 
-static TableDef branch_table = {"tcc_branch", BRANCH_COLUMNS, {"tcc_branch_pkey", "tcc_branch_reserved", "tcc_branch_finished"}};
+static TableDef reservation_table = {"tcc_reservation", BRANCH_COLUMNS - 1, {"tcc_reservation_pkey"}};
+static TableDef outcome_table = {"tcc_outcome", BRANCH_COLUMNS, {"tcc_outcome_pkey", "tcc_outcome_age"}};
 
 typedef enum BranchState
 {
@@ -75,9 +76,14 @@ static const Rule cancel_rules[BRANCH_STATES] = {
 
 typedef struct Branch
 {
-	Store store;
-	Row row;
+	const text *scope;
+	const text *id;
 	BranchState state;
+	Store reservations;
+	Store outcomes;
+	Row reservation;
+	Row outcome;
+	const Row *row; /* whichever of the two exists */
 } Branch;
 
 static int reservation_warning_age_ms = 10 * SECS_PER_MINUTE * 1000;
@@ -90,46 +96,86 @@ barrier_define_settings(void)
 							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
 }
 
+/* One lock covers the branch's row in either table.  Nobody may wait for a transaction while holding it. */
+static void
+lock_rows(Branch *branch)
+{
+	ScanKeyData keys[2];
+
+	store_key_text(&keys[0], 0, branch->id);
+	store_key_text(&keys[1], 1, branch->scope);
+	for (;;)
+	{
+		bool settled;
+
+		(void) row_lock(&branch->reservation, 0, keys, lengthof(keys), true);
+		if (branch->reservation.exists)
+			return;
+		settled = row_lock(&branch->outcome, 0, keys, lengthof(keys), false);
+		row_unlock(&branch->reservation);
+		if (settled)
+			return;
+
+		/* If that writer rolls back, a Try may get in first. */
+		(void) row_lock(&branch->outcome, 0, keys, lengthof(keys), true);
+		row_unlock(&branch->outcome);
+	}
+}
+
 /* Locks the branch and reads it, once no other transaction is changing it. */
 static void
 open_branch(Branch *branch, const text *scope, const text *id)
 {
-	Row *row = &branch->row;
-	ScanKeyData keys[2];
+	uint64 lock = lock_id(scope, id);
 
-	store_open(&branch->store, &branch_table, RowExclusiveLock);
-	*row = (Row){.store = &branch->store, .space = LOCK_SPACE_BRANCH, .lock = lock_id(scope, id)};
-	store_key_text(&keys[0], 0, id);
-	store_key_text(&keys[1], 1, scope);
-	(void) row_lock(row, 0, keys, lengthof(keys), true);
+	*branch = (Branch){
+		.scope = scope,
+		.id = id,
+		.reservation = {.store = &branch->reservations, .space = LOCK_SPACE_BRANCH, .lock = lock},
+		.outcome = {.store = &branch->outcomes, .space = LOCK_SPACE_BRANCH, .lock = lock},
+	};
+	store_open(&branch->reservations, &reservation_table, RowExclusiveLock);
+	store_open(&branch->outcomes, &outcome_table, RowExclusiveLock);
+	lock_rows(branch);
 
-	if (!row->exists)
-		branch->state = UNKNOWN;
-	else if (!row->nulls[BRANCH_RESERVED_AT])
+	branch->row = branch->reservation.exists ? &branch->reservation : &branch->outcome;
+	if (branch->reservation.exists)
 		branch->state = RESERVED;
+	else if (branch->outcome.exists)
+		branch->state = DatumGetBool(branch->outcome.values[BRANCH_CONFIRMED]) ? CONFIRMED : CANCELLED;
 	else
-		branch->state = DatumGetBool(row->values[BRANCH_CONFIRMED]) ? CONFIRMED : CANCELLED;
+		branch->state = UNKNOWN;
 }
 
 static void
 close_branch(Branch *branch)
 {
-	row_unlock(&branch->row);
-	store_close(&branch->store);
+	row_unlock(&branch->reservation);
+	store_close(&branch->outcomes);
+	store_close(&branch->reservations);
 }
 
 static void
-write_state(Row *row, BranchState state, TimestampTz issued_at)
+move_branch(Branch *branch, BranchState state, Datum digest, TimestampTz issued_at)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	Datum values[BRANCH_COLUMNS];
+	bool nulls[BRANCH_COLUMNS] = {false};
 
-	if (!row->nulls[BRANCH_ISSUED_AT])
-		issued_at = Max(issued_at, DatumGetTimestampTz(row->values[BRANCH_ISSUED_AT]));
-	row_set(row, BRANCH_RESERVED_AT, TimestampTzGetDatum(now), state != RESERVED);
-	row_set(row, BRANCH_RETAINED_FROM, TimestampTzGetDatum(Max(now, issued_at)), state == RESERVED);
-	row_set(row, BRANCH_ISSUED_AT, TimestampTzGetDatum(issued_at), issued_at == UNDATED);
-	row_set(row, BRANCH_CONFIRMED, BoolGetDatum(state == CONFIRMED), false);
-	row_write(row);
+	if (branch->state == RESERVED)
+	{
+		if (!branch->reservation.nulls[BRANCH_ISSUED_AT])
+			issued_at = Max(issued_at, DatumGetTimestampTz(branch->reservation.values[BRANCH_ISSUED_AT]));
+		store_delete(&branch->reservations, &branch->reservation.tid);
+	}
+	values[BRANCH_SINCE] = TimestampTzGetDatum(state == RESERVED ? now : Max(now, issued_at));
+	values[BRANCH_ISSUED_AT] = TimestampTzGetDatum(issued_at);
+	nulls[BRANCH_ISSUED_AT] = issued_at == UNDATED;
+	values[BRANCH_SCOPE] = PointerGetDatum(branch->scope);
+	values[BRANCH_ID] = PointerGetDatum(branch->id);
+	values[BRANCH_DIGEST] = digest;
+	values[BRANCH_CONFIRMED] = BoolGetDatum(state == CONFIRMED);
+	(void) store_insert(state == RESERVED ? &branch->reservations : &branch->outcomes, values, nulls);
 }
 
 static Datum
@@ -149,13 +195,8 @@ pass_barrier(FunctionCallInfo fcinfo, const char *function, const Rule *rules)
 
 	open_branch(&branch, scope, id);
 	if (branch.state == UNKNOWN)
-	{
 		horizon_check(scope, id, issued_at);
-		row_set(&branch.row, BRANCH_SCOPE, PointerGetDatum(scope), false);
-		row_set(&branch.row, BRANCH_ID, PointerGetDatum(id), false);
-		row_set(&branch.row, BRANCH_DIGEST, DigestGetDatum(&digest), false);
-	}
-	else if (!digest_matches(&digest, branch.row.values[BRANCH_DIGEST]))
+	else if (!digest_matches(&digest, branch.row->values[BRANCH_DIGEST]))
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_PARAMS_DIFFER),
 				 errmsg("branch %s in scope %s was already used with other params", quoted(id), quoted(scope)),
@@ -163,7 +204,7 @@ pass_barrier(FunctionCallInfo fcinfo, const char *function, const Rule *rules)
 
 	rule = rules[branch.state];
 	if (rule.next != branch.state)
-		write_state(&branch.row, rule.next, issued_at);
+		move_branch(&branch, rule.next, DigestGetDatum(&digest), issued_at);
 	close_branch(&branch);
 	PG_RETURN_TEXT_P(cstring_to_text(rule.verdict));
 }
@@ -202,12 +243,12 @@ outbox_tcc_reject(PG_FUNCTION_ARGS)
 	open_branch(&branch, scope, id);
 
 	/* Another transaction's Try did reserve something, and only a Cancel gives it back. */
-	if (branch.state != RESERVED || !branch.row.is_own)
+	if (!branch.reservation.is_own)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 				 errmsg("branch %s in scope %s is not reserved by this transaction", quoted(id), quoted(scope)),
 				 errhint("Call outbox.tcc_reject() once, in the transaction where outbox.tcc_try() said 'apply'.")));
-	write_state(&branch.row, CANCELLED, UNDATED);
+	move_branch(&branch, CANCELLED, branch.row->values[BRANCH_DIGEST], UNDATED);
 	close_branch(&branch);
 	PG_RETURN_VOID();
 }
@@ -224,8 +265,8 @@ outbox_reservation_warning_age(PG_FUNCTION_ARGS)
 static bool
 purge_scope(const text *scope, TimestampTz cutoff)
 {
-	SqlResult *gone = sql_run("WITH gone AS (DELETE FROM outbox.tcc_branch WHERE ctid = ANY (ARRAY("
-							  "  SELECT ctid FROM outbox.tcc_branch WHERE scope = $1 AND retained_from <= $2 ORDER BY retained_from LIMIT $3))"
+	SqlResult *gone = sql_run("WITH gone AS (DELETE FROM outbox.tcc_outcome WHERE ctid = ANY (ARRAY("
+							  "  SELECT ctid FROM outbox.tcc_outcome WHERE scope = $1 AND retained_from <= $2 ORDER BY retained_from LIMIT $3))"
 							  " RETURNING issued_at) SELECT count(*), max(issued_at) FROM gone",
 							  SQL_TEXT(scope), SQL_TIME(cutoff), SQL_INT4(PURGE_BATCH));
 
@@ -247,7 +288,7 @@ barrier_purge(void)
 		return false;
 	for (int i = 0; i < SCOPES_PER_TURN; i++)
 	{
-		SqlResult *oldest = sql_run("SELECT scope, retained_from FROM outbox.tcc_branch WHERE retained_from IS NOT NULL AND scope > $1"
+		SqlResult *oldest = sql_run("SELECT scope, retained_from FROM outbox.tcc_outcome WHERE scope > $1"
 									" ORDER BY scope, retained_from LIMIT 1",
 									SQL_CSTRING(last_scope));
 		TimestampTz cutoff;

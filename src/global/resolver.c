@@ -20,6 +20,9 @@
 	"SELECT branch_id, (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id), xid, participant, enlisted_by" \
 	" FROM outbox.global_branch"
 
+/* The predicate of global_branch_participant; see tables.sql. */
+#define IS_2PC "num_nulls(command_id) = 1"
+
 static void
 append_text(ArrayBuildState *array, const char *value)
 {
@@ -32,16 +35,19 @@ text_array(ArrayBuildState *array)
 	return SQL_ARG(TEXTARRAYOID, makeArrayResult(array, CurrentMemoryContext), false);
 }
 
-/* It steps through the index from one participant to the next, however many branches each has. */
+/*
+ * It steps through the index from one participant to the next, however many
+ * branches each has.  Backwards, it meets a live row before the dead versions.
+ */
 List *
 resolver_participants(void)
 {
 	SqlResult *rows = sql_run("WITH RECURSIVE known AS ("
 							  " (SELECT participant, enlisted_by FROM outbox.global_branch"
-							  "  WHERE command_id IS NULL AND coordinator = $1 ORDER BY 1, 2 LIMIT 1)"
+							  "  WHERE " IS_2PC " AND coordinator = $1 ORDER BY 1 DESC, 2 DESC LIMIT 1)"
 							  " UNION ALL SELECT next.* FROM known k, LATERAL (SELECT participant, enlisted_by FROM outbox.global_branch"
-							  "  WHERE command_id IS NULL AND coordinator = $1 AND (participant, enlisted_by) > (k.participant, k.enlisted_by)"
-							  "  ORDER BY 1, 2 LIMIT 1) next)"
+							  "  WHERE " IS_2PC " AND coordinator = $1 AND (participant, enlisted_by) < (k.participant, k.enlisted_by)"
+							  "  ORDER BY 1 DESC, 2 DESC LIMIT 1) next)"
 							  " SELECT participant, enlisted_by,"
 							  " (SELECT due_at FROM outbox.global_branch b WHERE command_id IS NULL AND coordinator = $1"
 							  "  AND (b.participant, b.enlisted_by) = (k.participant, k.enlisted_by) AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),"

@@ -34,9 +34,9 @@ CREATE TABLE outbox.global_branch (
 	mixed boolean NOT NULL DEFAULT false,
 	PRIMARY KEY (global_id, branch)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_index_cleanup = on);
-CREATE INDEX global_branch_participant ON outbox.global_branch (coordinator, participant, enlisted_by, due_at)
-	WHERE command_id IS NULL;
-CREATE INDEX global_branch_unfinished ON outbox.global_branch (due_at) WHERE due_at IS NOT NULL;
+-- Only for listing 2PC participants.  With "command_id IS NULL", stale statistics would lead other queries to scan all of it.
+CREATE INDEX global_branch_participant ON outbox.global_branch (coordinator, participant, enlisted_by) WHERE num_nulls(command_id) = 1;
+CREATE INDEX global_branch_unfinished ON outbox.global_branch (participant, enlisted_by, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX global_branch_unanswered ON outbox.global_branch (due_at) WHERE due_at IS NOT NULL AND command_id IS NOT NULL;
 CREATE UNIQUE INDEX global_branch_command ON outbox.global_branch (command_id) WHERE command_id IS NOT NULL;
 CREATE INDEX global_branch_mixed ON outbox.global_branch (global_id) WHERE mixed;
@@ -61,17 +61,26 @@ CREATE TABLE outbox.participant_stray (
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.participant_stray', '');
 
--- The barrier: a row for each TCC branch that this database takes part in.
-CREATE TABLE outbox.tcc_branch (
-	reserved_at timestamptz,	-- set while it is reserved
-	retained_from timestamptz,	-- set once it is confirmed or cancelled: the later of that time and issued_at
+-- The barrier.  A TCC branch that this database takes part in has a row in one of these two tables.
+-- Reservations come and go, so the first is vacuumed early; the rows of the second never change.
+CREATE TABLE outbox.tcc_reservation (
+	reserved_at timestamptz NOT NULL,
 	issued_at timestamptz,
-	confirmed boolean NOT NULL,
 	scope text COLLATE "C" NOT NULL,
 	branch_id text COLLATE "C" NOT NULL,
 	digest bytea NOT NULL,
-	PRIMARY KEY (branch_id, scope)
+	PRIMARY KEY (branch_id, scope) WITH (deduplicate_items = off)
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, vacuum_index_cleanup = on);
+SELECT pg_catalog.pg_extension_config_dump('outbox.tcc_reservation', '');
+
+CREATE TABLE outbox.tcc_outcome (
+	retained_from timestamptz NOT NULL,	-- the later of its end and issued_at
+	issued_at timestamptz,
+	scope text COLLATE "C" NOT NULL,
+	branch_id text COLLATE "C" NOT NULL,
+	digest bytea NOT NULL,
+	confirmed boolean NOT NULL,
+	PRIMARY KEY (branch_id, scope) WITH (deduplicate_items = off)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_index_cleanup = on);
-CREATE INDEX tcc_branch_reserved ON outbox.tcc_branch (reserved_at) WHERE reserved_at IS NOT NULL;
-CREATE INDEX tcc_branch_finished ON outbox.tcc_branch (scope, retained_from) WHERE retained_from IS NOT NULL;
-SELECT pg_catalog.pg_extension_config_dump('outbox.tcc_branch', '');
+CREATE INDEX tcc_outcome_age ON outbox.tcc_outcome (scope, retained_from) WITH (deduplicate_items = off);
+SELECT pg_catalog.pg_extension_config_dump('outbox.tcc_outcome', '');

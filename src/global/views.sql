@@ -86,8 +86,8 @@ COMMENT ON VIEW outbox.prepared IS 'a row for each prepared transaction in this 
 
 CREATE VIEW outbox.reservations WITH (security_barrier) AS
 SELECT scope, branch_id, clock_timestamp() - reserved_at AS age, reserved_at, issued_at
-FROM outbox.tcc_branch
-WHERE reserved_at IS NOT NULL AND outbox._require_monitor();
+FROM outbox.tcc_reservation
+WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.reservations IS 'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
 
 GRANT SELECT ON outbox.global_transactions, outbox.global_branches, outbox.prepared, outbox.reservations TO PUBLIC;
@@ -131,7 +131,7 @@ finding (name, detail, hint) AS (
 		'old TCC reservations: ' || nullif(count(*), 0) || ', the oldest ' ||
 			(array_agg(quote_literal(branch_id) || ' in scope ' || quote_literal(scope) ORDER BY reserved_at))[1],
 		'Look for each branch_id of outbox.reservations at its coordinator, and check that commands arrive. Never release one for its age alone.'
-	FROM outbox.tcc_branch WHERE reserved_at < statement_timestamp() - outbox._reservation_warning_age()
+	FROM outbox.tcc_reservation WHERE reserved_at < statement_timestamp() - outbox._reservation_warning_age()
 	UNION ALL
 	SELECT 'coordinator',
 		'unfinished global transactions that this database may not resolve: ' || nullif(count(*), 0),

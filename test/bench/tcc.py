@@ -1,4 +1,4 @@
-"""The TCC barrier beside the same table in PL/pgSQL."""
+"""The TCC barrier beside a table of branches in PL/pgSQL, indexed as it must be to list reservations and to purge."""
 import itertools
 
 PARAMS = '{"item": "A-1001", "units": 2}'

@@ -86,6 +86,7 @@ def orphans(bench, bank, few):
 
 
 def idle_maintenance(bench):
+    """After the vacuum that autovacuum, which is off here, would have made."""
     finished, calls = bench.scaled(50_000), bench.scaled(200)
 
     def with_finished(count):
@@ -94,7 +95,7 @@ def idle_maintenance(bench):
             id := outbox.begin_global('2pc', '1h');
             PERFORM outbox.enlist(id, 'branch'), outbox.decide(id, 'abort')""", declare='id uuid;')
         assert db.admin.value('CALL outbox.resolve()')
-        db.admin.run('CALL outbox.maintain()')
+        db.admin.run('VACUUM')
         return lambda: each(db.admin, calls, lambda: db.admin.run('CALL outbox.maintain()'))
 
     many, one = bench.rounds(with_finished(finished), with_finished(1))

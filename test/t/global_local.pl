@@ -7,7 +7,7 @@ use warnings;
 use OutboxTest qw(:all);
 use Test::More;
 
-my $node  = start_node('main');
+my $node  = start_node('main', conf => 'autovacuum = off');
 my $admin = session($node);
 
 subtest 'the view says whom each prepared transaction blocks' => sub {
@@ -43,6 +43,29 @@ subtest "another database's prepared transaction" => sub {
 	is($admin->sqlstate("CALL outbox.force_resolve('elsewhere', 'abort', 'a test')"), '42704', 'and cannot be forced from here');
 	like($admin->messages, qr/HINT:  Connect to database "other"/, 'the hint says where');
 	sql($node, "ROLLBACK PREPARED 'elsewhere'", db => 'other');
+};
+
+subtest 'finished transactions are not read again' => sub {
+	my $counted = q{SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables WHERE relname ~ '^global_'};
+	my $finish  = q{SELECT outbox.decide(id, 'abort') FROM outbox.begin_global('2pc') id, outbox.enlist(id, 'a')};
+
+	# A backend's counts are sure to be reported only when it exits.
+	my $rows_read = sub {
+		sql($node, shift, db => 'history');
+		poll_sql($node, "SELECT count(*) FROM pg_stat_activity WHERE datname = 'history'", 0);
+		return sql($node, $counted, db => 'history');
+	};
+
+	$admin->query('CREATE DATABASE history');
+	my $before = $rows_read->('CREATE EXTENSION outbox; ' . "$finish;\n" x 1000 . 'CALL outbox.resolve()');
+	my $after = $rows_read->(q{
+		SELECT id, outbox.enlist(id, 'a') AS gid FROM outbox.begin_global('2pc') id \gset
+		BEGIN; PREPARE TRANSACTION :'gid';
+		SELECT outbox.decide(:'id', 'commit'); CALL outbox.resolve(:'id');
+		SELECT id, outbox.vote(outbox.enlist(id, 'a', 'stock'), true) FROM outbox.begin_global('tcc') id \gset
+		SELECT outbox.decide(:'id', 'commit'); CALL outbox.resolve(:'id');
+		CALL outbox.maintain(); ANALYZE; CALL outbox.resolve(); TABLE outbox.health});
+	cmp_ok($after - $before, '<', 200, 'by new ones, maintenance or health');
 };
 
 subtest 'the background worker' => sub {
