@@ -85,20 +85,26 @@ admit(Taker *taker, const EventRow *event, int32 attempts, int32 crowd)
 static inline void
 emit(Taker *taker, const EventRow *event, int32 attempts)
 {
-	Message message;
+	static const int source[] = {
+		[MESSAGE_ID] = EVENT_ID,
+		[MESSAGE_TOPIC] = EVENT_TOPIC,
+		[MESSAGE_KEY] = EVENT_KEY,
+		[MESSAGE_TYPE] = EVENT_TYPE,
+		[MESSAGE_PAYLOAD] = EVENT_PAYLOAD,
+		[MESSAGE_PAYLOAD_BYTES] = EVENT_PAYLOAD_BYTES,
+		[MESSAGE_HEADERS] = EVENT_HEADERS,
+		[MESSAGE_VERSION] = EVENT_VERSION,
+	};
+	Message message = {0};
 
-	message.values[MESSAGE_ID] = event->values[EVENT_ID];
-	message.nulls[MESSAGE_ID] = false;
-
-	/* These columns are in the same order in both. */
-	StaticAssertStmt(MESSAGE_VERSION - MESSAGE_TOPIC == EVENT_VERSION - EVENT_TOPIC, "columns differ");
-	memcpy(&message.values[MESSAGE_TOPIC], &event->values[EVENT_TOPIC], sizeof(Datum) * (EVENT_VERSION - EVENT_TOPIC + 1));
-	memcpy(&message.nulls[MESSAGE_TOPIC], &event->nulls[EVENT_TOPIC], sizeof(bool) * (EVENT_VERSION - EVENT_TOPIC + 1));
-
+	for (size_t column = 0; column < lengthof(source); column++)
+	{
+		message.values[column] = event->values[source[column]];
+		message.nulls[column] = event->nulls[source[column]];
+	}
 	message.values[MESSAGE_PUBLISHED_AT] = event->values[event->nulls[EVENT_PUBLISHED_AT] ? EVENT_STORED_AT : EVENT_PUBLISHED_AT];
 	message.values[MESSAGE_ATTEMPT] = Int32GetDatum(attempts + 1);
 	message.values[MESSAGE_DELIVERY_ID] = UUIDPGetDatum(&taker->delivery_id);
-	message.nulls[MESSAGE_PUBLISHED_AT] = message.nulls[MESSAGE_ATTEMPT] = message.nulls[MESSAGE_DELIVERY_ID] = false;
 	tuplestore_putvalues(taker->request->messages, taker->request->message_type, message.values, message.nulls);
 }
 
