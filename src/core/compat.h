@@ -36,9 +36,11 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
+#define compat_can_set_role(member, role) is_member_of_role(member, role)
 #define compat_function_aclcheck(oid, role) pg_proc_aclcheck(oid, role, ACL_EXECUTE)
 #define compat_server_aclcheck(oid, role) pg_foreign_server_aclcheck(oid, role, ACL_USAGE)
 #else
+#define compat_can_set_role(member, role) member_can_set_role(member, role)
 #define compat_function_aclcheck(oid, role) object_aclcheck(ProcedureRelationId, oid, role, ACL_EXECUTE)
 #define compat_server_aclcheck(oid, role) object_aclcheck(ForeignServerRelationId, oid, role, ACL_USAGE)
 #endif

@@ -14,11 +14,11 @@
 #include "utils/snapmgr.h"
 
 ErrorData *
-try_in_subtransaction(void (*work) (void *arg), void *arg)
+try_in_subtransaction(void (*work)(void *arg), void *arg)
 {
 	MemoryContext memory = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData  *volatile error = NULL;
+	ErrorData *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(memory);
@@ -72,6 +72,12 @@ void
 procedure_end(void)
 {
 	SPI_finish();
+}
+
+void
+limit_lock_waits(void)
+{
+	(void) set_config_option("lock_timeout", CppAsString2(STEP_LOCK_TIMEOUT_MS), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
 void

@@ -12,7 +12,7 @@
  * an active snapshot.  Returns NULL, or the error after rolling the work back.
  * A cancel or statement timeout is raised, never returned.
  */
-extern ErrorData *try_in_subtransaction(void (*work) (void *arg), void *arg);
+extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
 
 /*
  * A procedure brackets its work with procedure_begin(), which raises 25001
@@ -24,6 +24,12 @@ extern ErrorData *try_in_subtransaction(void (*work) (void *arg), void *arg);
 extern void procedure_begin(FunctionCallInfo fcinfo, const char *name);
 extern void procedure_commit(void);
 extern void procedure_end(void);
+
+/* Under the default deadlock_timeout, so that in a deadlock it is maintenance that gives way. */
+#define STEP_LOCK_TIMEOUT_MS 500
+
+/* Sets lock_timeout to that, until the transaction ends. */
+extern void limit_lock_waits(void);
 
 /* Sleeps, and answers a cancel at once.  It may return early. */
 extern void pause_for(long milliseconds);

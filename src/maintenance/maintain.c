@@ -19,10 +19,12 @@
 #include "maintenance/maintain.h"
 #include "maintenance/status.h"
 #include "portability/instr_time.h"
+#include "saga/steps.h"
 #include "utils/memutils.h"
 
 /* A line for each part.  Those that somebody is waiting for come first. */
 static const MaintenanceStep *const parts[] = {
+	saga_steps,
 	global_steps,
 	delivery_steps,
 	idempotency_steps,
@@ -35,9 +37,6 @@ static const MaintenanceStep *const parts[] = {
 
 #define FIRST_RETRY_MS 250
 #define LAST_RETRY_MS 16000
-
-/* Under the default deadlock_timeout, so that in a deadlock it is maintenance that gives way. */
-#define STEP_LOCK_TIMEOUT "500ms"
 
 typedef struct ScheduledStep
 {
@@ -122,7 +121,7 @@ try_transaction(void (*work)(void *arg), ScheduledStep *scheduled)
 	ErrorData *work_error;
 	ErrorData *commit_error;
 
-	(void) set_config_option("lock_timeout", STEP_LOCK_TIMEOUT, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	limit_lock_waits();
 	work_error = try_in_subtransaction(work, scheduled);
 	commit_error = try_commit();
 	return work_error != NULL ? work_error : commit_error;

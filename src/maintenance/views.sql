@@ -28,6 +28,7 @@ FROM (
 	UNION ALL SELECT * FROM outbox._delivery_health
 	UNION ALL SELECT * FROM outbox._idempotency_health
 	UNION ALL SELECT * FROM outbox._global_health
+	UNION ALL SELECT * FROM outbox._saga_health
 ) AS checks
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.health IS 'a row for each check, with a remedy for when it is not ok';
