@@ -34,8 +34,8 @@ report_lost(const pg_uuid_t *id, const char *why, const char *hint)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_OUTBOX_LEASE_LOST),
-			 errmsg("delivery %s was lost", uuid_to_cstring(id)),
-			 errdetail_internal("%s", why),
+			 errmsg("the delivery was lost"),
+			 errdetail("Delivery %s ended when %s.", uuid_to_cstring(id), why),
 			 errhint("%s", hint)));
 }
 
@@ -46,7 +46,7 @@ find_leased(Delivery *delivery)
 	bool is_current = lane->leased.count > 0 && uuid_equal(&lane->delivery_id, delivery->id);
 
 	if (!is_current && lease_was_lost(delivery->id))
-		report_lost(delivery->id, "Its lease expired and its events were taken again, or a seek voided it.",
+		report_lost(delivery->id, "its lease expired and its events were taken again, or a seek voided it",
 					"Drop the batch. If the work takes this long, lease for longer or call outbox.extend().");
 	delivery->batch = &lane->leased;
 	delivery->end = is_current ? lane->leased.count : 0;
@@ -80,7 +80,7 @@ delivery_open(const pg_uuid_t *id, const char *function)
 	else if (consumed_find(id, &consumed))
 	{
 		if (consumed_is_void(&consumed))
-			report_lost(id, "This transaction has since called outbox.seek(), or leased from the same lane.",
+			report_lost(id, "this transaction called outbox.seek(), or leased from the same lane",
 						"Hand consumed events back before that.");
 		delivery = (Delivery){id, false, false, lane_acquire(subscription, address.lane), consumed.batch, consumed.first, consumed.end};
 	}
