@@ -1,7 +1,7 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test test-versions test-ubsan test-relay-sanitized test-pg-upgrade test-packages fuzz
+SUITES = test test-versions test-ubsan test-relay-sanitized test-pg-upgrade test-packages test-drivers fuzz
 
 COMMANDS = $(SUITES) test-all accept bench coverage deb demo deps dist format lint psql \
 	test-valgrind upgrade-data
@@ -60,6 +60,11 @@ test-pg-upgrade:
 test-packages:
 	@$(call need,build test deb packages)
 	@scripts/test-packages
+
+test-drivers:
+	@$(call need,build test drivers)
+	@scripts/unpack-node-pg
+	@scripts/sandbox plain test/run $(call tests,test/drivers/)
 
 test-ubsan:
 	@$(call need,build test)

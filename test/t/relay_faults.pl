@@ -3,7 +3,8 @@
 use strict;
 use warnings;
 
-use OutboxTest        qw(:all);
+use OutboxTest qw(:all);
+use OutboxTest::Pooler;
 use OutboxTest::Relay qw(:all);
 use OutboxTest::Sink::Http;
 use OutboxTest::Sink::Postgresql;
@@ -84,32 +85,14 @@ subtest 'the database goes away' => sub {
 };
 
 subtest 'PgBouncer in transaction mode, on both sides' => sub {
-	my $target  = OutboxTest::Sink::Postgresql->new;
-	my $folder  = PostgreSQL::Test::Utils::tempdir_short();
-	my $user    = sql($node, 'SELECT current_user');
-	my $address = sub { sprintf 'host=%s port=%d dbname=postgres user=%s', $_[0]->host, $_[0]->port, $user };
-
-	# Each transaction goes to another backend, and one that has forgotten everything.
-	append_to_file(
-		"$folder/pgbouncer.ini", <<~"INI");
-		[databases]
-		source = @{[ $address->($node) ]}
-		target = @{[ $address->($target->node) ]}
-		[pgbouncer]
-		unix_socket_dir = $folder
-		listen_port = 6432
-		auth_type = any
-		pool_mode = transaction
-		min_pool_size = 3
-		server_round_robin = 1
-		server_reset_query_always = 1
-		INI
-	my $pooler =
-	  OutboxTest::Process->start([ 'pgbouncer', "$folder/pgbouncer.ini" ], env => { PATH => "$ENV{PATH}:/usr/sbin" });
-	$pooler->wait_for_log(qr/process up/);
+	my $target = OutboxTest::Sink::Postgresql->new;
+	my $user   = sql($node, 'SELECT current_user');
+	my $pooler = OutboxTest::Pooler->start(
+		source => $node->connstr('postgres') . " user=$user",
+		target => $target->node->connstr('postgres') . " user=$user");
 
 	my @published = publish_series($node, 'pooled', 1500);
-	my ($source_url, $target_url) = map { "postgresql:///$_?host=$folder&port=6432" } qw(source target);
+	my ($source_url, $target_url) = map { $pooler->url($_) } qw(source target);
 	my @relays = map {
 		start_relay($node, 'pooled', $target_url,
 			database => $source_url,
