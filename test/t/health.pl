@@ -126,6 +126,14 @@ check(
 	trouble => q{UPDATE outbox.global_transaction SET coordinator = 'another'},
 	detail  => 'may not resolve: 1',
 	remedy  => 'SELECT outbox.adopt_coordinator()');
+check(
+	'stuck_sagas',
+	early => q{
+		SELECT outbox.define_saga('g', '[{"name": "a", "action": {"topic": "t"}, "timeout": "1 microsecond", "attempts": 1}]');
+		SELECT outbox.start_saga('g', 'k', '{}')},
+	trouble => 'CALL outbox.maintain()',
+	detail  => 'stuck sagas: 1',
+	remedy  => q{SELECT outbox.resume_saga(id, 'skip', 'it worked') FROM outbox.sagas});
 
 # These take a second server, and global_resolve raises them.
 push @tested, qw(participants stray_branches mixed_outcomes);
