@@ -1,9 +1,7 @@
 """Idempotency keys beside the same in PL/pgSQL; with more stored keys; and the memory of a large transaction."""
 import itertools
-from concurrent.futures import ThreadPoolExecutor, wait
 
-ORDER = ('{"order_id": 1048576, "customer": "c-20931", "currency": "EUR", "amount": 129.90,'
-         ' "items": [{"sku": "A-1001", "quantity": 2}, {"sku": "B-2002", "quantity": 1}], "paid": true}')
+from harness.queues import ORDER
 
 PEER = """
     CREATE TABLE request (
@@ -68,17 +66,6 @@ class Keys:
         return self.calls(0, complete=False)
 
 
-def memory_growth(connection, work):
-    """The most that the backend's private memory grew by during work(), in MiB."""
-    before = peak = connection.memory()
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(work)
-        while not wait([running], timeout=0.02).done:
-            peak = max(peak, connection.memory())
-        running.result()
-    return peak - before
-
-
 def run(bench):
     count = bench.scaled(20_000)
     ours, peer = Keys(bench, 'outbox', count), Keys(bench, 'public', count)
@@ -91,7 +78,7 @@ def run(bench):
     stored = bench.scaled(1_000_000, least=10)
     few, many = Keys(bench, 'outbox', count // 4 + 1).store(stored // 10), Keys(bench, 'outbox', count // 4 + 1)
     receive = f"PERFORM outbox.receive('payments', {key_for('1000000000 + i')}, '{ORDER}')"
-    growth = memory_growth(many.app, lambda: many.app.loop(stored, receive))
+    growth = many.app.memory_growth(lambda: many.app.loop(stored, receive))
     bench.figure(f'memory for {stored:,} receive calls in one transaction', growth, 'MiB', at_most=64)
     many.db.admin.run('VACUUM')
     compare_sizes(bench, few, many, stored)

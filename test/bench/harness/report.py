@@ -63,7 +63,8 @@ def machine():
     models = [line.split(':')[1].strip() for line in Path('/proc/cpuinfo').read_text().splitlines()
               if line.startswith('model name')]
     memory = os.sysconf('SC_PAGE_SIZE') * os.sysconf('SC_PHYS_PAGES') / 2**30
-    server = subprocess.check_output(['postgres', '--version'], text=True).strip().replace('postgres (PostgreSQL)', 'PostgreSQL')
+    version = subprocess.check_output(['postgres', '--version'], text=True).strip()
+    server = version.replace('postgres (PostgreSQL)', 'PostgreSQL')
     return f'{os.cpu_count()} cores of {models[0] if models else platform.machine()}, {memory:.0f} GiB, {server}'
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +83,16 @@ class Connection:
         """The backend's resident private memory, in MiB."""
         status = Path(f'/proc/{self.pid}/status').read_text()
         return int(status.split('RssAnon:')[1].split()[0]) / 1024
+
+    def memory_growth(self, work):
+        """The most that it grew by during work()."""
+        before = peak = self.memory()
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(work)
+            while not wait([running], timeout=0.02).done:
+                peak = max(peak, self.memory())
+            running.result()
+        return peak - before
 
     def cpu_seconds(self):
         """What the backend has used so far."""
