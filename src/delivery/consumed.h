@@ -22,12 +22,12 @@ typedef struct Consumed
 	int end;
 } Consumed;
 
-extern void consumed_add(int32 subscription, int32 lane, const pg_uuid_t *delivery_id, const Batch *batch);
+extern void consumed_add(int32 subscription, int32 number, const pg_uuid_t *delivery_id, const Batch *batch);
 
 extern bool consumed_find(const pg_uuid_t *delivery_id, Consumed *consumed);
 
 /* After a seek or a lease, what was consumed from the lane can no longer be handed back in order. */
-extern void consumed_void(int32 subscription, int32 lane);
+extern void consumed_void(int32 subscription, int32 number);
 extern bool consumed_is_void(const Consumed *consumed);
 
 #endif

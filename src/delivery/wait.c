@@ -63,8 +63,9 @@ static void
 carry_outlooks_over(Waiter *waiter, const Subscription *subscription)
 {
 	Outlook *outlooks = palloc0(sizeof(Outlook) * subscription->nlanes);
+	bool same = waiter->outlooks != NULL && waiter->subscription == subscription->id;
 
-	for (int i = 0; i < subscription->nlanes && waiter->subscription == subscription->id; i++)
+	for (int i = 0; same && i < subscription->nlanes; i++)
 	{
 		outlooks[i] = waiter->outlooks[i];
 		outlooks[i].cursor = cursor_copy(&outlooks[i].cursor);
