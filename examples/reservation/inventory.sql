@@ -33,3 +33,12 @@ BEGIN
 	END IF;
 	RETURN verdict;
 END $$;
+
+-- Confirm and Cancel arrive as events. The answer commits with the work.
+CREATE FUNCTION stock_command(event outbox.message) RETURNS void LANGUAGE sql AS $$
+	SELECT outbox.reply(command, verdict <> 'refused')
+	FROM (VALUES (event.payload)) AS received (command),
+		stock_phase(command->>'phase', command->>'branch_id', command->'params', (command->>'issued_at')::timestamptz) AS verdict
+$$;
+
+CREATE FUNCTION work() RETURNS int LANGUAGE sql AS $$ SELECT outbox.process('inbox', 'stock_command') $$;

@@ -84,7 +84,7 @@ exchange_commands(const pg_uuid_t *id)
 	for (int batch = 0; batch < MAX_BATCHES && more; batch++)
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		more = tcc_resend(id);
+		more = tcc_apply_replies() || tcc_resend(id);
 		PopActiveSnapshot();
 		procedure_commit();
 	}

@@ -217,6 +217,7 @@ purge_finished(void)
 
 const MaintenanceStep global_steps[] = {
 	{.name = "global timeouts", .run = abort_expired, .period_ms = 200},
+	{.name = "tcc replies", .run = tcc_apply_replies, .period_ms = 50},
 	{.name = "tcc commands", .run = resend_commands, .period_ms = 200},
 	{.name = "2pc branches", .run = resolve_branches, .period_ms = LOOK_PERIOD_MS},
 	{.name = "global purge", .run = purge_finished, .period_ms = 20000},

@@ -14,6 +14,7 @@
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/store.h"
+#include "delivery/subscription.h"
 #include "global/command.h"
 #include "global/identity.h"
 #include "global/tcc.h"
@@ -110,6 +111,31 @@ tcc_resend(const pg_uuid_t *global_id)
 										   " ORDER BY due_at LIMIT $5 FOR UPDATE SKIP LOCKED))"),
 								 RESEND_INTERVAL, SQL_TIME(GetCurrentTimestamp()), SQL_CSTRING(coordinator_fingerprint()),
 								 SQL_UUID(global_id), SQL_INT4(RESEND_BATCH))) == RESEND_BATCH;
+}
+
+/* A refusal's result is a payload, so it stays out of the error, which monitors read. */
+static void
+apply_reply(const Reply *reply)
+{
+	if (reply->ok)
+		sql_run("UPDATE outbox.global_branch SET due_at = NULL, error = NULL, finished_at = clock_timestamp(), outcome ="
+				" (SELECT CASE decision WHEN 'commit' THEN 'confirmed' ELSE 'cancelled' END FROM outbox.global_transaction WHERE id = global_id)"
+				" WHERE command_id = $1 AND finished_at IS NULL AND attempts > 0",
+				SQL_TEXT(reply->command_id));
+	else
+		sql_run("UPDATE outbox.global_branch SET error = 'the participant replied that it failed'"
+				" WHERE command_id = $1 AND finished_at IS NULL AND attempts > 0 AND error IS NULL",
+				SQL_TEXT(reply->command_id));
+}
+
+/* Only a coordinator reads replies.  Once it has begun it keeps up, since an unread one would hold purging back. */
+bool
+tcc_apply_replies(void)
+{
+	if (subscription_find(cstring_to_text(TCC_REPLY_TOPIC)) == NULL &&
+		sql_isnull(sql_run("SELECT min(due_at) FROM outbox.global_branch WHERE command_id IS NOT NULL"), 0, 0))
+		return false;
+	return replies_apply(TCC_REPLY_TOPIC, apply_reply);
 }
 
 void

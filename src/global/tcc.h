@@ -17,4 +17,7 @@ extern void tcc_send_decision(const GlobalRecord *global);
 /* Sends again a batch of the unanswered commands that are due: that transaction's, or with NULL anybody's. */
 extern bool tcc_resend(const pg_uuid_t *global_id);
 
+/* Applies a batch of replies.  Like the last, it says whether more may be due. */
+extern bool tcc_apply_replies(void);
+
 #endif

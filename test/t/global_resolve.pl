@@ -213,6 +213,11 @@ subtest 'one participant hangs' => sub {
 	$bank->expire($orphan);
 	poll_until('the timeout to be applied', sub { $bank->on(east => 'SELECT count(*) FROM pg_prepared_xacts') == 0 });
 	is($bank->status($orphan), 'abort finishing', 'timers and other participants do not wait for it');
+
+	my $tcc = $admin->query("SELECT id FROM outbox.begin_global('tcc') id, outbox.enlist(id, 'stock', 'stock')");
+	$admin->query("SELECT outbox.decide('$tcc', 'abort'); SELECT outbox.reply(payload) FROM outbox.events WHERE topic = 'stock'");
+	poll_until('the reply to be applied', sub { $bank->status({ id => $tcc }) eq 'abort finished' });
+	is($bank->complaint('participants'), '', 'nor do replies: the visit is still under way');
 	$admin->query('SELECT pg_cancel_backend(' . $caller->pid . ')');
 	is($caller->finish_sqlstate, '57014', 'maintain answers a cancel');
 
