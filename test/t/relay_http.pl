@@ -170,12 +170,12 @@ subtest 'TLS' => sub {
 	start_afresh('tls');
 	publish_series($node, 'tls', 3);
 
-	for my $case ([ 'an unknown issuer', $secure->url, {} ],
-		[ 'another name', $secure->url =~ s/127\.0\.0\.1/localhost/r, { SSL_CERT_FILE => $pem } ])
+	for my $case ([ 'an unknown issuer', $secure->url, {}, 'self.signed' ],
+		[ 'another name', $secure->url =~ s/127\.0\.0\.1/localhost/r, { SSL_CERT_FILE => $pem }, 'subject name' ])
 	{
 		my $relay = start_relay($node, 'tls', $case->[1], env => $case->[2]);
 
-		$relay->wait_for_log(qr/warning: sink: .*certificate/);
+		$relay->wait_for_log(qr/warning: sink: .*$case->[3]/);
 		is($relay->stop . '|' . scalar $secure->requests, '0|0', "nothing is sent to $case->[0]");
 	}
 	drain($node, 'tls', $secure->url, env => { SSL_CERT_FILE => $pem });

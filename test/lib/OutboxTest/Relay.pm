@@ -16,6 +16,9 @@ our @EXPORT_OK = qw(start_relay drain ends_with_one_line subscribe publish_serie
   failures postgresql_url is_complete_and_ordered from_json_line);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
+# The user's own proxy, certificates and secrets are not for a test's relay, which talks only to loopback.
+delete @ENV{ grep { /_proxy$|^AWS_|^CURL_CA_|^SSL_CERT_|^OUTBOX_(WEBHOOK|KAFKA|AMQP|NATS|REDIS|SINK)/i } keys %ENV };
+
 # start_relay(NODE, SUBSCRIPTION, SINK, flags => [...], db => NAME, user => ROLE, env => {...}, stdout => PATH)
 # returns an OutboxTest::Process.
 sub start_relay

@@ -49,7 +49,7 @@ sub arrivals_of
 sub arrives_intact
 {
 	my $all_bytes = join '', map { chr } 0 .. 255;
-	my $numbers   = '{"big": 9007199254740993, "exact": 0.10, "text": "a\nb \"c\" ' . "\xc3\xa9\"}";
+	my $numbers   = '{"big": 9007199254740993, "exact": 0.10, "quoted": "a\nb \"c\" ' . "\xc3\xa9\"}";
 	my %cases     = (
 		'numbers and escapes' => { key => "k\xc3\xa9y 100%", json  => $numbers },
 		'a JSON null'         => { key => 'null',            json  => 'null' },
@@ -157,7 +157,8 @@ sub holds_back_one_key
 	my $relay  = start_relay(relay_arguments('refusal'));
 
 	poll_sql($node, q{SELECT id, attempts, error <> '' FROM outbox.dead_letters}, "$refused|2|t");
-	wait_until_delivered($node, 'refusal');
+	poll_sql($node, q{SELECT backlog, held, outbox.open_leases(name) FROM outbox.subscriptions WHERE name = 'refusal'},
+		'1|1|0');
 	is_complete_and_ordered([ $sink->received ], \@others, 'other keys go on');
 	ok(scalar arrivals_of($before), 'so does the event ahead of the refused one');
 	is(scalar arrivals_of($behind), 0, 'the event behind it is held');
