@@ -19,6 +19,8 @@ step repeat   { SELECT is_new, result FROM outbox.claim('pay', 'k', '30', issued
 step undated  { SELECT outbox.receive('pay', 'k', '30') AS is_new; }
 step forget   { SELECT outbox.forget('pay', 'k', 'by order'); }
 step lengthen { SELECT FROM outbox.set_retention('pay', '1 day'); }
+step others   { SELECT outbox.receive('pay', 'new', '1', '2025-01-01') AS is_new, outbox.publish('t', '1') IS NOT NULL AS published; }
+step maintain { CALL outbox.maintain(); }
 step begin    { BEGIN; }
 step end      { COMMIT; }
 
@@ -41,3 +43,6 @@ permutation hold purge lengthen(purge) let_go repeat
 
 # It leaves the keys alone while a retention is being changed.
 permutation begin lengthen purge end purge repeat
+
+# Neither a second round of maintenance, a new key nor a publisher waits for it.
+permutation hold purge maintain others let_go repeat
