@@ -25,6 +25,9 @@
 /* Every table that this backend has opened. */
 static TableDef *known_tables = NULL;
 
+/* A lock that was taken in this era is still held. */
+static uint64 lock_era = 1;
+
 void
 require_writable(const char *function)
 {
@@ -39,7 +42,7 @@ require_writable(const char *function)
 Oid
 store_lookup(const char *name)
 {
-	Oid			oid = get_relname_relid(name, get_namespace_oid("outbox", false));
+	Oid oid = get_relname_relid(name, get_namespace_oid("outbox", false));
 
 	if (!OidIsValid(oid))
 		ereport(ERROR,
@@ -59,11 +62,40 @@ forget_table(Datum arg, Oid relid)
 	}
 }
 
+/* Locks go only when a transaction ends or a subtransaction aborts. */
+static void
+transaction_changed(XactEvent event, void *arg)
+{
+	lock_era++;
+}
+
+static void
+subtransaction_changed(SubXactEvent event, SubTransactionId ended, SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		lock_era++;
+}
+
+/* Asking again for a lock that is held is a good part of a small write. */
+static inline void
+lock_once(HeldLock *held, Oid relation, LOCKMODE lockmode)
+{
+	if (held->era != lock_era || held->relation != relation || held->lockmode != lockmode)
+	{
+		LockRelationOid(relation, lockmode);
+		*held = (HeldLock){lock_era, relation, lockmode};
+	}
+}
+
 static void
 watch_table(TableDef *def)
 {
 	if (known_tables == NULL)
+	{
 		CacheRegisterRelcacheCallback(forget_table, (Datum) 0);
+		RegisterXactCallback(transaction_changed, NULL);
+		RegisterSubXactCallback(subtransaction_changed, NULL);
+	}
 	def->memory = AllocSetContextCreate(TopMemoryContext, "outbox table", ALLOCSET_SMALL_SIZES);
 	def->next = known_tables;
 	def->listed = true;
@@ -73,8 +105,8 @@ watch_table(TableDef *def)
 static void
 check_shape(const TableDef *def, Relation heap)
 {
-	TupleDesc	columns = RelationGetDescr(heap);
-	bool		usable = heap->rd_rel->relam == HEAP_TABLE_AM_OID && columns->natts >= def->ncolumns;
+	TupleDesc columns = RelationGetDescr(heap);
+	bool usable = heap->rd_rel->relam == HEAP_TABLE_AM_OID && columns->natts >= def->ncolumns;
 
 	for (int i = 0; usable && i < def->ncolumns; i++)
 		usable = !TupleDescAttr(columns, i)->attisdropped;
@@ -89,11 +121,11 @@ check_shape(const TableDef *def, Relation heap)
 static bool
 is_unadorned(const TableDef *def, Relation heap)
 {
-	TupleDesc	columns = RelationGetDescr(heap);
-	List	   *indexes = RelationGetIndexList(heap);
-	bool		plain = list_length(indexes) == def->nindexes && columns->natts == def->ncolumns &&
-		heap->trigdesc == NULL && heap->rd_rules == NULL &&
-		(columns->constr == NULL || columns->constr->num_check == 0);
+	TupleDesc columns = RelationGetDescr(heap);
+	List *indexes = RelationGetIndexList(heap);
+	bool plain = list_length(indexes) == def->nindexes && columns->natts == def->ncolumns &&
+				 heap->trigdesc == NULL && heap->rd_rules == NULL &&
+				 (columns->constr == NULL || columns->constr->num_check == 0);
 
 	for (int i = 0; plain && i < def->nindexes; i++)
 		plain = list_member_oid(indexes, def->index_oids[i]);
@@ -110,8 +142,8 @@ describe_table(TableDef *def, Relation heap)
 	def->owner = heap->rd_rel->relowner;
 	for (def->nindexes = 0; def->nindexes < STORE_MAX_INDEXES && def->indexes[def->nindexes] != NULL; def->nindexes++)
 	{
-		int			i = def->nindexes;
-		Relation	index;
+		int i = def->nindexes;
+		Relation index;
 		MemoryContext caller;
 
 		def->index_oids[i] = store_lookup(def->indexes[i]);
@@ -140,7 +172,7 @@ resolve_table(TableDef *def, LOCKMODE lockmode)
 			LockRelationOid(def->oid, lockmode);
 			if (def->resolved)
 			{
-				Relation	heap = table_open(def->oid, NoLock);
+				Relation heap = table_open(def->oid, NoLock);
 
 				describe_table(def, heap);
 				table_close(heap, NoLock);
@@ -160,10 +192,10 @@ store_open(Store *store, TableDef *def, LOCKMODE lockmode)
 {
 	/* Taking the lock reads pending invalidations, which may unresolve it. */
 	if (def->resolved)
-		LockRelationOid(def->oid, lockmode);
+		lock_once(&def->lock, def->oid, lockmode);
 	if (!def->resolved)
 		resolve_table(def, lockmode);
-	*store = (Store) {.def = def, .lockmode = lockmode, .heap = RelationIdGetRelation(def->oid)};
+	*store = (Store){.def = def, .lockmode = lockmode, .heap = RelationIdGetRelation(def->oid)};
 	if (store->heap == NULL)
 		elog(ERROR, "could not open table \"outbox.%s\"", def->name);
 }
@@ -183,7 +215,12 @@ Relation
 store_index(Store *store, int index)
 {
 	if (store->indexes[index] == NULL)
-		store->indexes[index] = index_open(store->def->index_oids[index], store->lockmode);
+	{
+		Oid oid = store->def->index_oids[index];
+
+		lock_once(&store->def->index_locks[index], oid, store->lockmode);
+		store->indexes[index] = index_open(oid, NoLock);
+	}
 	return store->indexes[index];
 }
 
@@ -296,8 +333,8 @@ store_scan_is_recent(StoreScan *scan)
 	HeapTupleHeader row = scan->tuple->t_data;
 
 	return IsolationUsesXactSnapshot() && !HeapTupleHeaderXminFrozen(row) &&
-		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row)) &&
-		XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(row), GetTransactionSnapshot());
+		   !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row)) &&
+		   XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(row), GetTransactionSnapshot());
 }
 
 void

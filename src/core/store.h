@@ -17,6 +17,13 @@
 #define STORE_MAX_COLUMNS 32
 #define STORE_MAX_INDEXES 4
 
+typedef struct HeldLock
+{
+	uint64 era;
+	Oid relation;
+	LOCKMODE lockmode;
+} HeldLock;
+
 /*
  * What the code expects of a table in schema outbox.  Define one, not const,
  * for each table, and set only the first three fields.
@@ -24,7 +31,7 @@
 typedef struct TableDef
 {
 	const char *name;
-	int			ncolumns;
+	int ncolumns;
 
 	/*
 	 * All of its indexes, on plain columns.  The only predicate that a partial
@@ -33,49 +40,51 @@ typedef struct TableDef
 	const char *indexes[STORE_MAX_INDEXES];
 
 	/* What was found in this database, until the catalogs change. */
-	bool		resolved;
-	bool		direct;			/* nobody added an index, trigger, constraint or column */
-	Oid			oid;
-	Oid			owner;
-	int			nindexes;
-	Oid			index_oids[STORE_MAX_INDEXES];
-	bool		index_is_partial[STORE_MAX_INDEXES];
+	bool resolved;
+	bool direct; /* nobody added an index, trigger, constraint or column */
+	Oid oid;
+	Oid owner;
+	int nindexes;
+	Oid index_oids[STORE_MAX_INDEXES];
+	bool index_is_partial[STORE_MAX_INDEXES];
 	struct IndexInfo *index_infos[STORE_MAX_INDEXES];
-	TupleDesc	leading_columns[STORE_MAX_COLUMNS + 1];	/* by their number; made when needed */
+	TupleDesc leading_columns[STORE_MAX_COLUMNS + 1]; /* by their number; made when needed */
+	HeldLock lock;									  /* the last ones taken */
+	HeldLock index_locks[STORE_MAX_INDEXES];
 	MemoryContext memory;
 	struct TableDef *next;
-	bool		listed;
+	bool listed;
 } TableDef;
 
 /* An open table.  Its lock is kept until the transaction ends. */
 typedef struct Store
 {
-	TableDef   *def;
-	LOCKMODE	lockmode;
-	Relation	heap;
-	Relation	indexes[STORE_MAX_INDEXES];
+	TableDef *def;
+	LOCKMODE lockmode;
+	Relation heap;
+	Relation indexes[STORE_MAX_INDEXES];
 } Store;
 
 typedef struct StoreScan
 {
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
-	Snapshot	registered;
+	Snapshot registered;
 
 	/* The current row, valid until the next call. */
-	Datum	   *values;
-	bool	   *nulls;
-	HeapTuple	tuple;
+	Datum *values;
+	bool *nulls;
+	HeapTuple tuple;
 } StoreScan;
 
 /* Raises 25006, naming the SQL function, in a read-only transaction or on a standby. */
 extern void require_writable(const char *function);
 
 /* The role that owns the extension's tables. */
-extern Oid	extension_owner(void);
+extern Oid extension_owner(void);
 
 /* The OID of a relation in schema outbox, which must exist. */
-extern Oid	store_lookup(const char *name);
+extern Oid store_lookup(const char *name);
 
 /* Use AccessShareLock to read and RowExclusiveLock to write. */
 extern void store_open(Store *store, TableDef *def, LOCKMODE lockmode);
