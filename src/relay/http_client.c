@@ -157,10 +157,13 @@ http_begin(HttpClient *client)
 	buffer_reset(&request->answer);
 	request->header_bytes = 0;
 	request->error[0] = '\0';
-
-	/* Do not spend a round trip asking whether a large body is welcome. */
-	add_header_line(request, "Expect:");
 	return request;
+}
+
+void
+http_skip_expect(HttpRequest *request)
+{
+	add_header_line(request, "Expect:");
 }
 
 void

@@ -62,6 +62,12 @@ extern HttpRequest *http_begin(HttpClient *client);
 /* The value must be free of control characters. */
 extern void http_add_header(HttpRequest *request, const char *name, const char *value);
 
+/*
+ * Spends no round trip asking whether a large body is welcome. Not for signed
+ * requests: libcurl 7.88 signs the Expect header that it then leaves out.
+ */
+extern void http_skip_expect(HttpRequest *request);
+
 /* The body is not copied, and must stay until the request has finished. */
 extern void http_post(HttpRequest *request, const char *body, size_t length, void *context);
 

@@ -84,7 +84,7 @@ parse_host(char *text, UrlHost *host)
 	}
 	if (port != NULL && !(isdigit((unsigned char) *port) && parse_integer(port, 1, 65535, &number)))
 		return "a port must be a number from 1 to 65535; "
-			   "in a password, write \"/\" as %2F and \"?\" as %3F";
+			   "in a password, write \"?\" as %3F";
 	*host = (UrlHost){xstrdup(text), (int) number};
 	return NULL;
 }
@@ -163,6 +163,10 @@ parse_in_place(char *text, Url *url)
 
 	query = split(authority, '?');
 	path = split(authority, '/');
+
+	/* What was taken for a host and port may be a user and a part of a password. */
+	if (path != NULL && strchr(path, '@') != NULL)
+		return "in a password, write \"/\" as %2F; in a path, write \"@\" as %40";
 	problem = parse_authority(authority, url);
 	if (problem == NULL && !decode(path ? path : "", &url->path))
 		problem = BAD_ESCAPE;

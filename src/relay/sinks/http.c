@@ -83,6 +83,7 @@ http_send(Sink *sink, Event *event)
 	HttpSink *http = (HttpSink *) sink;
 	HttpRequest *request = http_begin(http->client);
 
+	http_skip_expect(request);
 	http_add_header(request, "Content-Type", cloudevent_content_type(event));
 	http_add_header(request, "Idempotency-Key", event->id);
 	add_attributes(http, request, event);
