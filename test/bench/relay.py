@@ -22,11 +22,11 @@ NGINX = """
         keepalive_requests 100000000;
         server {
             listen 127.0.0.1:%d;
-            location / { return 204; }
-            location /timed { access_log arrivals.log arrival; return 204; }
+            %s
         }
     }
 """
+WEBHOOK = 'location / { return 204; } location /timed { access_log arrivals.log arrival; return 204; }'
 
 
 def wait_until(condition):
@@ -37,9 +37,19 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+def free_port():
+    with socket.create_server(('127.0.0.1', 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def environment():
+    """Debian's servers are in /usr/sbin.  The user's proxy, secrets and sinks' settings do not apply."""
+    return {'PATH': os.environ['PATH'] + ':/usr/sbin', 'AWS_ACCESS_KEY_ID': 'bench', 'AWS_SECRET_ACCESS_KEY': 'bench'}
+
+
 @contextmanager
 def running(command, **options):
-    with subprocess.Popen(command, **options) as process:
+    with subprocess.Popen(command, env=environment(), **options) as process:
         try:
             yield process
         finally:
@@ -47,14 +57,16 @@ def running(command, **options):
 
 
 @contextmanager
-def nginx(folder):
-    with socket.create_server(('127.0.0.1', 0)) as probe:
-        port = probe.getsockname()[1]
-    (folder / 'nginx.conf').write_text(NGINX % port)
-    with running(['nginx', '-p', folder, '-c', 'nginx.conf', '-e', 'stderr'],
-                 env={'PATH': os.environ['PATH'] + ':/usr/sbin'}):
+def nginx(folder, locations):
+    port = free_port()
+    (folder / 'nginx.conf').write_text(NGINX % (port, locations))
+    with running(['nginx', '-p', folder, '-c', 'nginx.conf', '-e', 'stderr']):
         wait_until((folder / 'nginx.pid').exists)
-        yield f'http://127.0.0.1:{port}'
+        yield port
+
+
+def peak_resident_mib(process):
+    return int(Path(f'/proc/{process.pid}/status').read_text().split('VmHWM:')[1].split()[0]) / 1024
 
 
 class Backlog:
@@ -88,7 +100,7 @@ class Backlog:
     def relay_rate(self, sink, *flags, output=subprocess.DEVNULL):
         self.rewind()
         started = time.perf_counter()
-        subprocess.run(self.command(sink, '--drain', *flags), stdout=output, check=True)
+        subprocess.run(self.command(sink, '--drain', *flags), env=environment(), stdout=output, check=True)
         return self.count / (time.perf_counter() - started)
 
 
@@ -134,7 +146,7 @@ def peak_memory(backlog, url):
     backlog.rewind(lanes=64)
     with running(backlog.command(url)) as relay:
         wait_until(backlog.is_delivered)
-        return int(Path(f'/proc/{relay.pid}/status').read_text().split('VmHWM:')[1].split()[0]) / 1024
+        return peak_resident_mib(relay)
 
 
 def run(bench):
@@ -144,7 +156,8 @@ def run(bench):
     bench.rate('relay to stdout', piped, 'lease + ack', bare, at_least=0.7)
     bench.rate('relay to postgresql://', imported, 'lease + ack', bare, at_least=0.25)
 
-    with tempfile.TemporaryDirectory() as name, nginx(Path(name)) as url:
+    with tempfile.TemporaryDirectory() as name, nginx(Path(name), WEBHOOK) as port:
+        url = f'http://127.0.0.1:{port}'
         short = Backlog(bench, bench.scaled(50_000, least=1000))
         posted, wrk = bench.rounds(lambda: short.relay_rate(url, f'--concurrency={CONNECTIONS}'),
                                    lambda: wrk_rate(Path(name), url, bench.scaled(2)))
