@@ -1,7 +1,7 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test test-versions test-ubsan test-relay-sanitized test-pg-upgrade test-packages test-drivers fuzz
+SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-relay-sanitized test-pg-upgrade test-packages test-drivers fuzz
 
 COMMANDS = $(SUITES) test-all accept bench coverage deb demo deps dist format lint psql \
 	test-valgrind upgrade-data
@@ -27,7 +27,7 @@ psql:
 	@scripts/sandbox plain scripts/with-cluster --preload psql
 
 bench:
-	@$(call need,build test bench)
+	@$(call need,build test bench sink-libraries sinks)
 	@scripts/sandbox plain test/bench/run $(BENCH)
 
 test:
@@ -37,6 +37,14 @@ test:
 test-relay-sanitized:
 	@$(call need,build test)
 	@scripts/sandbox relay-sanitized test/run $(call tests,relay_*)
+
+test-sinks:
+	@$(call need,build test sink-libraries sinks)
+	@scripts/test-sinks test $(call tests,test/sinks)
+
+test-sinks-sanitized:
+	@$(call need,build test sink-libraries sinks)
+	@scripts/test-sinks relay-sanitized $(call tests,test/sinks)
 
 fuzz:
 	@$(call need,build fuzz)
@@ -92,7 +100,7 @@ dist:
 	git archive --prefix=outbox-$(EXTVERSION)/ --output=build/outbox-$(EXTVERSION).zip HEAD
 
 deb:
-	@$(call need,build deb)
+	@$(call need,build sink-libraries deb)
 	@scripts/make-deb $(EXTVERSION)
 
 accept:
@@ -103,5 +111,5 @@ format:
 	@scripts/lint --format $(FILES)
 
 lint:
-	@$(call need,build lint)
+	@$(call need,build sink-libraries lint)
 	@scripts/lint $(FILES)
