@@ -28,13 +28,13 @@ INSERT = """
 
 
 def run(bench):
-    count = bench.scaled(20_000)
+    count = bench.scaled(5_000)
     writers = [bench.database(TABLE + trigger).connect() for trigger in ('', CAPTURE, PEER)]
     for work, write in (
             ('an INSERT of one row', lambda app: app.loop(count, INSERT)),
             ('an UPDATE of one row', lambda app: app.loop(count, 'UPDATE orders SET paid = NOT paid WHERE id = i')),
             ('each row of a large INSERT',
              lambda app: app.measure(count, partial(app.run, f'{INSERT} FROM generate_series(1, {count})')))):
-        plain, ours, peer = bench.rounds(*(partial(write, app) for app in writers))
+        plain, ours, peer = bench.rounds(*(partial(write, app) for app in writers), turns=8)
         bench.costs(f'what capture adds to {work}', ours.time - plain.time, 'PL/pgSQL', peer.time - plain.time,
                     at_most=0.5)

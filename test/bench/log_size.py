@@ -20,12 +20,13 @@ def compare_sizes(bench, stored):
         queues = [kind(bench, queue.db) for queue in (few, many)]
         for queue in queues:
             skip_stored(queue)
-        small, large = bench.rounds(*(partial(measure, queue) for queue in queues))
+        small, large = bench.rounds(*(partial(measure, queue) for queue in queues), turns=5)
         bench.costs(f'{work}, {stored:,} events stored', large, f'{stored // 10:,} stored', small, at_most=1.25)
 
-    compare(Consume, 'publish', lambda queue: queue.writes(bench.scaled(10_000)).time)
+    # Small turns, since each adds to what is stored.
+    compare(Consume, 'publish', lambda queue: queue.writes(bench.scaled(500)).time)
     for kind in (Consume, Lease):
-        compare(kind, kind.name, lambda queue: queue.reads(bench.scaled(50)))
+        compare(kind, kind.name, lambda queue: queue.reads(bench.scaled(5)))
 
 
 def run(bench):

@@ -4,15 +4,15 @@ from functools import partial
 from harness.queues import BATCH, ORDER, Consume, HandWritten, Lease, PgQ
 
 
-def read_in_turn(bench, batches, *queues):
-    return bench.rounds(*(partial(queue.reads, batches) for queue in queues))
+def read_in_turn(bench, *queues, turns=6):
+    return bench.rounds(*(partial(queue.reads, bench.scaled(50)) for queue in queues), turns=turns)
 
 
 def beside_peers(bench, fsync):
     queues = [kind(bench) for kind in (Consume, Lease, PgQ, HandWritten)]
     judged = fsync == 'off'
     queues[0].db.cluster.set('fsync', fsync)
-    consume, lease, pgq, skip_locked = read_in_turn(bench, bench.scaled(200 if judged else 100), *queues)
+    consume, lease, pgq, skip_locked = read_in_turn(bench, *queues, turns=6 if judged else 2)
     for name, time, target in ((Consume.name, consume, 3), (Lease.name, lease, 2)):
         work = f'{name}, a batch of {BATCH}, fsync {fsync}'
         bench.faster(work, time, PgQ.name, pgq, at_least=target if judged else None, headline=judged)
@@ -28,7 +28,7 @@ def under_a_long_snapshot(bench, kind):
     for queue in (clean, held):
         queue.app.loop(earlier, f"PERFORM outbox.publish('orders', '{{}}'); COMMIT; {kind.read_in_server}; COMMIT",
                        declare='delivery uuid;')
-    without, with_snapshot = read_in_turn(bench, bench.scaled(200), clean, held)
+    without, with_snapshot = read_in_turn(bench, clean, held)
     holder.close()
     bench.faster(f'{kind.name}, a snapshot held through {earlier:,} batches', with_snapshot, 'no snapshot', without,
                  at_least=0.9)
@@ -46,7 +46,7 @@ def behind_an_open_transaction(bench):
     holder.run('BEGIN')
     holder.loop(count, "PERFORM outbox.publish('orders', '{}', 'bulk')")
     bench.figure(f'consume, the first batch behind {count:,} uncommitted events', first_read(blocked), 'ms')
-    without, behind = read_in_turn(bench, bench.scaled(200), clean, blocked)
+    without, behind = read_in_turn(bench, clean, blocked)
     holder.close()
     bench.costs('consume, later batches behind them', behind, 'none uncommitted', without, at_most=2)
 
@@ -60,7 +60,7 @@ def behind_a_dead_letter(bench, kind):
     blocked.app.loop(count, f"PERFORM outbox.publish('orders', '{ORDER}', 'stuck')")
     assert blocked.app.value('SELECT count(*) FROM outbox.dead_letters') == 1
     bench.figure(f'{kind.name}, the batch that parks {count:,} events behind a dead letter', first_read(blocked), 'ms')
-    without, behind = read_in_turn(bench, bench.scaled(200), clean, blocked)
+    without, behind = read_in_turn(bench, clean, blocked)
     bench.faster(f'{kind.name}, later batches of other keys', behind, 'none parked', without, at_least=0.8)
 
 

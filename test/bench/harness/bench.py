@@ -60,18 +60,14 @@ class Bench:
         """A new database on the topic's first cluster, which is started if need be."""
         return (self.clusters[0] if self.clusters else self.cluster()).database(setup)
 
-    @property
-    def calls(self):
-        """How often rounds() calls each contender."""
-        return self.round_count + 1
-
-    def rounds(self, *contenders):
+    def rounds(self, *contenders, turns=1):
         """Calls the contenders in turn, and gives the median of what each returned.
 
         The first round only warms up, and each round starts with another contender.
+        Several short `turns` in a round keep a passing disturbance out of the median.
         """
         samples: list[list] = [[] for _ in contenders]
-        for first in range(self.calls):
+        for first in range(self.round_count * turns + 1):
             for step in range(len(contenders)):
                 turn = (first + step) % len(contenders)
                 samples[turn].append(contenders[turn]())

@@ -34,7 +34,8 @@ def table(rows):
 
 def chart(rows):
     """A bar for each ratio, and a line where the peer stands."""
-    left, span, top, pitch = 480, 320, 44, 28
+    labels = [f'{row.work}, beside {row.peer}' for row in rows]
+    left, span, top, pitch = 20 + 7 * max(map(len, labels)), 320, 44, 28
     width, bottom = left + span + 64, top + pitch * len(rows)
     unit = span / max(1, *(row.ratio for row in rows))
     svg = ElementTree.Element('svg', {'xmlns': 'http://www.w3.org/2000/svg', 'font-family': 'sans-serif',
@@ -49,7 +50,7 @@ def chart(rows):
         font_weight='bold')
     for index, row in enumerate(rows):
         y, length = top + pitch * index, round(row.ratio * unit)
-        add('text', f'{row.work}, beside {row.peer}', x=left - 10, y=y + 15, text_anchor='end')
+        add('text', labels[index], x=left - 10, y=y + 15, text_anchor='end')
         add('rect', x=left, y=y, width=length, height=20, fill='#336791' if row.ratio >= 1 else '#c0652b')
         add('text', f'{row.ratio:.2f}x', x=left + max(length, round(unit)) + 6, y=y + 15)
     level = left + round(unit)
