@@ -38,7 +38,7 @@ read_settled(Row *row, int index, ScanKey keys, int nkeys)
 	store_scan_begin(&scan, row->store, index, &dirty, keys, nkeys);
 	if (store_scan_next(&scan, ForwardScanDirection))
 	{
-		writer = turn_writer(&dirty);
+		writer = TEST_DISABLED("row_wait") ? InvalidTransactionId : turn_writer(&dirty);
 		if (!TransactionIdIsValid(writer))
 		{
 			store_scan_check_serializable(&scan);

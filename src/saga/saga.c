@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "core/args.h"
 #include "core/ids.h"
@@ -63,6 +64,9 @@ enum
 #define SAGA_BY_KEY 1
 #define TIMER_BY_DUE_AT 1
 #define TIMER_BY_COMMAND_ID 2
+
+#define USUAL_COMMIT_DELAY (100 * INT64CONST(1000))
+#define FULL_LOOK_SPACING 20
 
 static TableDef saga_table = {"saga", SAGA_COLUMNS, {"saga_pkey", "saga_key", "saga_finished", "saga_stuck"}};
 static TableDef step_table = {"saga_step", STEP_COLUMNS, {"saga_step_pkey"}};
@@ -342,17 +346,21 @@ saga_close(Saga *saga)
 	store_close(&saga->store);
 }
 
+/* If it finds any, "first_due_at" is lowered to the first one's time. */
 static int
-find_timers(int index, ScanKey key, pg_uuid_t *ids, int limit)
+find_timers(int index, ScanKey keys, int nkeys, pg_uuid_t *ids, int limit, TimestampTz *first_due_at)
 {
 	Store timers;
 	StoreScan scan;
 	int count = 0;
 
 	store_open(&timers, &timer_table, AccessShareLock);
-	store_scan_begin(&scan, &timers, index, NULL, key, 1);
+	store_scan_begin(&scan, &timers, index, NULL, keys, nkeys);
 	while (count < limit && store_scan_next(&scan, ForwardScanDirection))
+	{
 		ids[count++] = *DatumGetUUIDP(scan.values[TIMER_SAGA_ID]);
+		*first_due_at = Min(*first_due_at, DatumGetTimestampTz(scan.values[TIMER_DUE_AT]));
+	}
 	store_scan_end(&scan);
 	store_close(&timers);
 	return count;
@@ -361,17 +369,38 @@ find_timers(int index, ScanKey key, pg_uuid_t *ids, int limit)
 bool
 saga_find_by_command(const text *command_id, pg_uuid_t *id)
 {
+	TimestampTz due_at = DT_NOEND;
 	ScanKeyData key;
 
 	store_key_text(&key, 0, command_id);
-	return find_timers(TIMER_BY_COMMAND_ID, &key, id, 1) == 1;
+	return find_timers(TIMER_BY_COMMAND_ID, &key, 1, id, 1, &due_at) == 1;
 }
 
+/*
+ * Under a long snapshot the index begins with every timer that has fired since.
+ * So a look goes on from where the last one began to find any.  It starts from
+ * the very beginning, for a saga that committed long after it fell due, in each
+ * new call and as often as a share of the time allows.
+ */
 int
 sagas_due(pg_uuid_t *ids, int limit)
 {
-	ScanKeyData key;
+	static TimestampTz call_began_at = 0;
+	static TimestampTz resume_at = DT_NOBEGIN;
+	static TimestampTz start_over_at = 0;
+	TimestampTz now = GetCurrentTimestamp();
+	bool starts_over = now >= start_over_at || call_began_at != GetCurrentStatementStartTimestamp();
+	ScanKeyData bounds[2];
+	int count;
 
-	store_key_time(&key, 0, BTLessEqualStrategyNumber, GetCurrentTimestamp());
-	return find_timers(TIMER_BY_DUE_AT, &key, ids, limit);
+	store_key_time(&bounds[0], 0, BTGreaterEqualStrategyNumber, starts_over ? DT_NOBEGIN : resume_at);
+	store_key_time(&bounds[1], 0, BTLessEqualStrategyNumber, now);
+	resume_at = now - USUAL_COMMIT_DELAY;
+	count = find_timers(TIMER_BY_DUE_AT, bounds, lengthof(bounds), ids, limit, &resume_at);
+	if (starts_over)
+	{
+		call_began_at = GetCurrentStatementStartTimestamp();
+		start_over_at = now + (GetCurrentTimestamp() - now) * FULL_LOOK_SPACING;
+	}
+	return count;
 }

@@ -190,6 +190,14 @@ $node->restart;
 start('pair', 'unattended');
 poll_until('the worker', sub { outcome('unattended') !~ /^running/ });
 is(outcome('unattended'), 'completed a b', 'the background worker runs sagas');
+sql($node, <<'SQL');
+BEGIN;
+SELECT outbox.start_saga('pair', 'belated', '"SELECT 1"');
+UPDATE outbox.saga_timer SET due_at = due_at - interval '1 hour' WHERE command_id IS NULL;
+COMMIT;
+SQL
+poll_until('the worker', sub { outcome('belated') !~ /^running/ });
+is(outcome('belated'), 'completed a b', 'also one that commits long after it was started');
 is(sql($node, q{SELECT DISTINCT role FROM effect WHERE key <> 'late'}), 'shop', 'every function ran as its owner');
 
 done_testing();
