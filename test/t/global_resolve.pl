@@ -313,12 +313,14 @@ subtest 'purging' => sub {
 	is($bank->still_prepared, 0, 'late prepares are rolled back before their records go');
 	is($admin->query('SELECT count(*) FROM outbox.global_branches'), 4, 'only the mixed and the open one are left');
 
+	# After this round, the same backend has no regular sweep due.
 	my $last = $bank->begin;
+	$admin->query('CALL outbox.maintain()');
 	$bank->decide($last, 'abort');
 	$bank->resolve($last);
-	$bank->prepare($last, 'east', 'west');
-	$bank->maintain;
-	is($bank->still_prepared, 0, 'also when the same round could have purged them');
+	$bank->prepare($last, 'west');
+	$admin->query('CALL outbox.maintain()');
+	is($bank->still_prepared, 0, 'also one that came after the last regular sweep');
 };
 
 done_testing();
