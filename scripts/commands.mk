@@ -47,8 +47,12 @@ test-sinks-sanitized:
 	@scripts/test-sinks relay-sanitized $(call tests,test/sinks)
 
 fuzz:
-	@$(call need,build fuzz)
-	@test/fuzz/run $(FUZZ_SECONDS)
+	@$(call need,build sink-libraries fuzz)
+	@CC=clang WITH_RELAY=no scripts/sandbox fuzz test/fuzz/run $(or $(FUZZ_SECONDS),20) $(TESTS)
+
+torture:
+	@$(call need,build test)
+	@scripts/sandbox test test/torture/run --faults $(or $(FAULTS),200) --seed $(or $(SEED),1) $(if $(ONLY),--only $(ONLY))
 
 VERSIONS = 14 15 16 17 18
 

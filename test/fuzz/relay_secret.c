@@ -3,13 +3,11 @@
  *	  libFuzzer target: lists of webhook secrets.
  */
 #include <assert.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "harness.h"
 #include "relay/signature.h"
-
-extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

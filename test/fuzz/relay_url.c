@@ -3,13 +3,11 @@
  *	  libFuzzer target: brokers' URLs and {topic} templates.
  */
 #include <assert.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "harness.h"
 #include "relay/url.h"
-
-extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void
 parse_as_url(const char *text)

@@ -1,0 +1,17 @@
+/*
+ * harness.h
+ *	  For libFuzzer targets whose parser rejects bad input with fatal().
+ */
+#ifndef FUZZ_HARNESS_H
+#define FUZZ_HARNESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Gives parse() the input as a string, and is false if it called fatal(). */
+extern bool is_accepted(void (*parse)(char *text), const uint8_t *data, size_t size);
+
+#endif
