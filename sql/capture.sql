@@ -122,6 +122,18 @@ SELECT outbox.capture('counted');
 INSERT INTO counted VALUES (1, 0);
 SELECT * FROM fresh();
 
+-- A cascade is captured, and so is an update that changes nothing.  A child table's rows are not.
+CREATE TABLE basket (id int PRIMARY KEY);
+CREATE TABLE line (id int PRIMARY KEY, basket int REFERENCES basket ON DELETE CASCADE);
+CREATE TABLE old_line () INHERITS (line);
+INSERT INTO basket VALUES (1);
+INSERT INTO line VALUES (1, 1);
+SELECT outbox.capture('line');
+INSERT INTO old_line VALUES (2, 1);
+UPDATE line SET basket = basket;
+DELETE FROM basket;
+SELECT * FROM fresh();
+
 -- Toasted values are whole in every event, also when they did not change, and outlive the row.
 CREATE TABLE documents (id int PRIMARY KEY, n int, body text, packed text, data jsonb);
 SELECT outbox.capture('documents');

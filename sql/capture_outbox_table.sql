@@ -24,7 +24,8 @@ COPY outboxevent FROM STDIN;
 
 -- Other types that such tables have.
 CREATE TABLE textual (payload varchar(8000), type text, aggregateid bigint, aggregatetype char(9), id char(36));
-CREATE TABLE avro (id uuid, aggregatetype text, aggregateid uuid, type text, payload bytea) PARTITION BY HASH (id);
+CREATE TYPE happening AS ENUM ('Bytes');
+CREATE TABLE avro (id uuid, aggregatetype text, aggregateid uuid, type happening, payload bytea) PARTITION BY HASH (id);
 CREATE TABLE avro_all PARTITION OF avro FOR VALUES WITH (MODULUS 1, REMAINDER 0);
 SELECT outbox.capture_outbox_table('textual'), outbox.capture_outbox_table('avro');
 INSERT INTO textual VALUES ('{ "b" : 1, "a" : 2 }', 'Text', 45, 'order', '00000000-0000-0000-0000-000000000005');
