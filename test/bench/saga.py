@@ -1,6 +1,5 @@
 """Sagas: function steps against plain calls, many waiting sagas, and the shop example across three databases."""
 import itertools
-import os
 import statistics
 import subprocess
 import sys
@@ -94,9 +93,13 @@ def reply_latency(bench, db, maintainer):
 
 def shop(bench):
     cluster = bench.cluster(fsync='on')
-    env = {**os.environ, 'PGHOST': cluster.host, 'PGPORT': str(cluster.port), 'PGUSER': 'postgres'}
-    subprocess.run(['psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', SHOP / 'orchestrated.sql'],
-                   env=env, stdout=subprocess.DEVNULL, check=True)
+    server = f'?host={cluster.host}&port={cluster.port}&user=postgres'
+
+    def url(service):
+        return f'postgresql:///shop_{service}{server}'
+
+    subprocess.run(['psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', SHOP / 'orchestrated.sql', f'postgresql:///{server}'],
+                   stdout=subprocess.DEVNULL, check=True)
     orders, stock, payments = (Database(cluster, f'shop_{name}').admin for name in ('orders', 'stock', 'payments'))
     stock.run('UPDATE stock SET available = 1e9')
     payments.run('UPDATE account SET balance = 1e9')
@@ -108,15 +111,14 @@ def shop(bench):
             '{{"customer": "rich", "item": "lamp", "quantity": 1, "amount": 1}}')""")
         wait_until(lambda: not orders.value('SELECT EXISTS (SELECT FROM outbox.saga_timer)'))
 
-    programs = [['outbox-relay', '-d', 'shop_orders', '--maintain']]
+    programs = [['outbox-relay', '-d', url('orders'), '--maintain']]
     for service in 'stock', 'payments':
-        programs.append([sys.executable, str(SHOP / 'worker.py'), f'dbname=shop_{service}'])
+        programs.append([sys.executable, str(SHOP / 'worker.py'), url(service)])
         for source, sink in ('orders', service), (service, 'orders'):
-            programs.append(['outbox-relay', '-d', f'shop_{source}', '-s', f'to_{sink}',
-                             '--sink', f'postgresql:///shop_{sink}'])
+            programs.append(['outbox-relay', '-d', url(source), '-s', f'to_{sink}', '--sink', url(sink)])
     with ExitStack() as stack:
         for program in programs:
-            stack.enter_context(running(program, env=env))
+            stack.enter_context(running(program))
         for i in range(bench.scaled(40, least=3)):
             place(1)
             pause(i)
