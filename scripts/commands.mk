@@ -1,7 +1,8 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-relay-sanitized test-pg-upgrade test-packages test-drivers fuzz
+SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-relay-sanitized \
+	test-pg-upgrade test-packages test-drivers fuzz torture
 
 COMMANDS = $(SUITES) test-all accept bench coverage deb demo deps dist format lint psql \
 	test-valgrind upgrade-data
@@ -96,8 +97,8 @@ test-all:
 
 upgrade-data:
 	@$(call need,build test)
-	@scripts/sandbox plain scripts/with-cluster test/upgrade/make-data
-	install -D -m 644 build/results/data.sql test/upgrade/$(EXTVERSION)/data.sql
+	@scripts/sandbox test test/run test/upgrade/store.pl
+	install -D -m 644 -t test/upgrade/$(EXTVERSION) build/results/release/*.sql
 
 dist:
 	@mkdir -p build
