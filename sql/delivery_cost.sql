@@ -44,3 +44,20 @@ SELECT consume('busy'), owed('busy');
 CALL put('busy', 'b1 c1');
 SELECT pages('outbox.parked_by_key', 'busy'), owed('busy');
 ROLLBACK PREPARED 'cost';
+
+-- A worker that acks one event at a time reads each from the log once.
+SELECT count(outbox.publish('rare', to_jsonb(n), id => id(n::text))) FROM generate_series(1, 300) n;
+SELECT length(lease('rare', 300));
+BEGIN;
+SELECT pg_stat_get_xact_tuples_returned('outbox.event_pkey'::regclass) AS before \gset
+SELECT sum(outbox.ack(d(), ids(n::text))) FROM generate_series(1, 300) n;
+SELECT pg_stat_get_xact_tuples_returned('outbox.event_pkey'::regclass) - :before;
+COMMIT;
+
+-- An open transaction does not keep the lanes in which it only skipped events.
+SELECT FROM outbox.subscribe('eight', '{eight}', 'now', lanes => 8);
+SELECT count(outbox.publish('common', '1')) FROM generate_series(1, 2000);
+BEGIN;
+SELECT consume('eight');
+SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid();
+COMMIT;

@@ -48,6 +48,37 @@ SELECT FROM outbox.subscribe('many', '{many}', backoff => '1 hour');
 SELECT count(outbox.publish('many', to_jsonb(repeat(md5(n::text), 200)), n::text, version => n)) FROM generate_series(1, 2000) n;
 SELECT outbox.process('many', 'odd', 2000), owed('many');
 
+-- A deferred constraint is blamed on the event that breaks it, and is still deferred within an event.
+CREATE TABLE parent (name text PRIMARY KEY);
+CREATE TABLE child (name text REFERENCES parent DEFERRABLE INITIALLY DEFERRED);
+CREATE FUNCTION adopt(m outbox.message) RETURNS void LANGUAGE sql BEGIN ATOMIC
+	INSERT INTO child VALUES (m.payload ->> 0);
+	INSERT INTO parent SELECT m.payload ->> 0 WHERE m.key <> 'orphan';
+END;
+SELECT FROM outbox.subscribe('family', '{family}', max_attempts => 1);
+CALL put('family', 'a1 orphan1 b1 orphan2');
+SELECT outbox.process('family', 'adopt');
+SELECT string_agg(name, ' '), right(dead('family'), 16) FROM child;
+
+-- The caller's own pending constraint is no event's fault.
+CALL put('family', 'c1');
+BEGIN;
+INSERT INTO child VALUES ('mine');
+SELECT outbox.process('family', 'adopt');
+INSERT INTO parent VALUES ('mine');
+COMMIT;
+
+-- An event cannot be handed back once a later one of its key is done.
+CALL put('family', 'd1 d2');
+BEGIN;
+SELECT consume('family', 1), outbox.process('family', 'adopt');
+SELECT nack('d1');
+ROLLBACK;
+BEGIN;
+SELECT consume('family', 1), consume('family', 1);
+SELECT outbox.ack(d(), ids('d2'));
+ROLLBACK;
+
 -- The handler runs as the caller.
 CREATE ROLE regress_processor;
 SELECT FROM outbox.grant_access('regress_processor', 'consume', 's'), outbox.alter_subscription('s', max_attempts => 1);

@@ -93,3 +93,13 @@ TABLE retained;
 SELECT xmin AS written FROM outbox.event_horizon \gset
 CALL outbox.maintain();
 SELECT xmin = :'written' FROM outbox.event_horizon;
+
+-- Events that were left behind are looked at a stretch at a time, and all go once they are let go.
+SELECT FROM outbox.subscribe('s', '{s}');
+SELECT count(outbox.publish('s', '1', deliver_at => now() + '1 hour')) FROM generate_series(1, 25000);
+SELECT consume('s');
+CALL outbox.maintain();
+SELECT count(*), (SELECT revisit_from > kept_from FROM outbox.event_horizon) FROM outbox.events;
+SELECT FROM outbox.unsubscribe('s');
+CALL outbox.maintain();
+SELECT count(*), (SELECT kept_from FROM outbox.event_horizon) FROM outbox.events;

@@ -35,19 +35,19 @@ static const char *const capability_objects[CAP_ADMIN + 1] = {"topic", "subscrip
 
 static struct
 {
-	bool		valid;
-	uint64		invalidations;
-	Oid			role;
-	List	   *patterns[CAP_ADMIN + 1];
+	bool valid;
+	uint64 invalidations;
+	Oid role;
+	List *patterns[CAP_ADMIN + 1];
 	MemoryContext memory;
-}			cached;
+} cached;
 
 Oid
 extension_owner(void)
 {
 	if (!grant_table.resolved)
 	{
-		Store		grants;
+		Store grants;
 
 		store_open(&grants, &grant_table, AccessShareLock);
 		store_close(&grants);
@@ -81,9 +81,9 @@ remember_grant(Capability capability, const char *pattern)
 static void
 load_grants(Oid role)
 {
-	uint64		invalidations = cached.invalidations;
-	Store		grants;
-	StoreScan	scan;
+	uint64 invalidations = cached.invalidations;
+	Store grants;
+	StoreScan scan;
 
 	if (cached.memory == NULL)
 	{
@@ -117,7 +117,7 @@ load_grants(Oid role)
 bool
 access_has(Capability capability, const text *name)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	if (!cached.valid || cached.role != GetUserId())
 		load_grants(GetUserId());
@@ -142,8 +142,8 @@ access_require(Capability capability, const text *name)
 	ereport(ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			 name != NULL && capability_objects[capability] != NULL
-			 ? errmsg("permission denied for %s %s", capability_objects[capability], quoted(name))
-			 : errmsg("permission denied for outbox"),
+				 ? errmsg("permission denied for %s %s", capability_objects[capability], quoted(name))
+				 : errmsg("permission denied for outbox"),
 			 errdetail("Role %s lacks the %s capability.", quoted_cstring(role), capability_names[capability]),
 			 errhint("An admin can grant it with outbox.grant_access().")));
 }
@@ -168,9 +168,9 @@ static void
 change_grant(FunctionCallInfo fcinfo, const char *function, const char *statement)
 {
 	const char *grantee = NameStr(*DatumGetName(arg_required(fcinfo, 0, "grantee")));
-	Capability	capability = arg_choice(fcinfo, 1, "capability", capability_names);
-	text	   *names = arg_name(fcinfo, 2, "names");
-	Oid			role;
+	Capability capability = arg_choice(fcinfo, 1, "capability", capability_names);
+	text *names = arg_name(fcinfo, 2, "names");
+	Oid role;
 
 	if (grantee[0] == '\0')
 		ereport(ERROR,

@@ -36,7 +36,7 @@ uncompressed_size(Datum value)
 void
 check_size(Datum value, const char *name, int max_bytes)
 {
-	Size		size = uncompressed_size(value);
+	Size size = uncompressed_size(value);
 
 	if (size > (Size) max_bytes)
 		ereport(ERROR,
@@ -49,7 +49,7 @@ check_size(Datum value, const char *name, int max_bytes)
 text *
 check_text(Datum value, const char *name, int max_bytes)
 {
-	text	   *result;
+	text *result;
 
 	check_size(value, name, max_bytes);
 	result = DatumGetTextPP(value);
@@ -64,8 +64,8 @@ check_text(Datum value, const char *name, int max_bytes)
 text *
 arg_reason(FunctionCallInfo fcinfo, int n)
 {
-	text	   *reason = check_text(arg_required(fcinfo, n, "reason"), "reason", MAX_REASON_BYTES);
-	char	   *string = text_to_cstring(reason);
+	text *reason = check_text(arg_required(fcinfo, n, "reason"), "reason", MAX_REASON_BYTES);
+	char *string = text_to_cstring(reason);
 
 	if (string[strspn(string, " \t\r\n")] == '\0')
 		ereport(ERROR,
@@ -78,7 +78,7 @@ arg_reason(FunctionCallInfo fcinfo, int n)
 Datum
 check_payload(Datum value, const char *name)
 {
-	Size		size = uncompressed_size(value);
+	Size size = uncompressed_size(value);
 
 	if (size > (Size) max_payload)
 		ereport(ERROR,
@@ -92,8 +92,8 @@ check_payload(Datum value, const char *name)
 int64
 interval_microseconds(const Interval *interval)
 {
-	int64		days = (int64) interval->month * DAYS_PER_MONTH + interval->day;
-	INT128		total = int64_to_int128(interval->time);
+	int64 days = (int64) interval->month * DAYS_PER_MONTH + interval->day;
+	INT128 total = int64_to_int128(interval->time);
 
 	int128_add_int64_mul_int64(&total, days, USECS_PER_DAY);
 	if (int128_compare(total, int64_to_int128(LONGEST_DURATION)) > 0)
@@ -106,7 +106,7 @@ interval_microseconds(const Interval *interval)
 int64
 arg_duration(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	int64		duration = interval_microseconds(DatumGetIntervalP(arg_required(fcinfo, n, name)));
+	int64 duration = interval_microseconds(DatumGetIntervalP(arg_required(fcinfo, n, name)));
 
 	if (duration <= 0)
 		ereport(ERROR,
@@ -119,7 +119,7 @@ arg_duration(FunctionCallInfo fcinfo, int n, const char *name)
 int64
 arg_delay(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	int64		delay = interval_microseconds(DatumGetIntervalP(arg_required(fcinfo, n, name)));
+	int64 delay = interval_microseconds(DatumGetIntervalP(arg_required(fcinfo, n, name)));
 
 	if (delay < 0)
 		ereport(ERROR,
@@ -132,7 +132,7 @@ arg_delay(FunctionCallInfo fcinfo, int n, const char *name)
 int32
 arg_positive(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	int32		value = DatumGetInt32(arg_required(fcinfo, n, name));
+	int32 value = DatumGetInt32(arg_required(fcinfo, n, name));
 
 	if (value <= 0)
 		ereport(ERROR,
@@ -159,7 +159,7 @@ arg_finite_time(FunctionCallInfo fcinfo, int n, const char *name)
 int
 check_choice(Datum value, const char *name, const char *const *choices)
 {
-	char	   *word = TextDatumGetCString(value);
+	char *word = TextDatumGetCString(value);
 	StringInfoData valid;
 
 	for (int i = 0; choices[i] != NULL; i++)
@@ -174,18 +174,18 @@ check_choice(Datum value, const char *name, const char *const *choices)
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 strlen(word) <= MAX_NAME_BYTES ? errmsg("invalid %s %s", name, quoted_cstring(word))
-			 : errmsg("invalid %s", name),
+											: errmsg("invalid %s", name),
 			 errhint("Use %s.", valid.data)));
 }
 
 Datum *
 arg_array(FunctionCallInfo fcinfo, int n, const char *name, int *count)
 {
-	ArrayType  *array = DatumGetArrayTypeP(arg_required(fcinfo, n, name));
-	Datum	   *elements;
-	int16		length;
-	bool		by_value;
-	char		alignment;
+	ArrayType *array = DatumGetArrayTypeP(arg_required(fcinfo, n, name));
+	Datum *elements;
+	int16 length;
+	bool by_value;
+	char alignment;
 
 	if (array_contains_nulls(array))
 		ereport(ERROR,

@@ -61,7 +61,7 @@ extern int32 arg_positive(FunctionCallInfo fcinfo, int n, const char *name);
 extern TimestampTz arg_finite_time(FunctionCallInfo fcinfo, int n, const char *name);
 
 /* The index of a word, in any letter case, in a list that ends with NULL. */
-extern int	check_choice(Datum value, const char *name, const char *const *choices);
+extern int check_choice(Datum value, const char *name, const char *const *choices);
 
 #define arg_choice(fcinfo, n, name, choices) check_choice(arg_required(fcinfo, n, name), name, choices)
 

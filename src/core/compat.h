@@ -81,7 +81,7 @@ static inline bool
 compat_sync_standbys_defined(void)
 {
 #ifdef SYNC_STANDBY_DEFINED
-	bits8		status = WalSndCtl->sync_standbys_status;
+	bits8 status = WalSndCtl->sync_standbys_status;
 
 	if (status & SYNC_STANDBY_INIT)
 		return (status & SYNC_STANDBY_DEFINED) != 0;

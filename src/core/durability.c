@@ -38,7 +38,7 @@ durability_flush_row(HeapTupleHeader row)
 static bool
 standbys_have(XLogRecPtr lsn)
 {
-	bool		confirmed;
+	bool confirmed;
 
 	if (max_wal_senders == 0 || !compat_sync_standbys_defined())
 		return true;
@@ -55,7 +55,7 @@ standbys_have(XLogRecPtr lsn)
 void
 durability_await_standbys(void)
 {
-	XLogRecPtr	lsn = compat_flush_lsn();
+	XLogRecPtr lsn = compat_flush_lsn();
 
 	if (TEST_DISABLED("standbys"))
 		return;
@@ -76,7 +76,7 @@ durability_await_standbys(void)
 void
 durability_barrier(void)
 {
-	XLogRecPtr	lsn = GetXLogInsertRecPtr();
+	XLogRecPtr lsn = GetXLogInsertRecPtr();
 
 	/* At the start of a page that points past the header, where nothing is written yet. */
 	if (XLogSegmentOffset(lsn, wal_segment_size) == SizeOfXLogLongPHD)

@@ -20,9 +20,9 @@
 static List *
 parse_handler_name(const text *name)
 {
-	List	   *parts;
-	List	   *qualified = NIL;
-	ListCell   *cell;
+	List *parts;
+	List *qualified = NIL;
+	ListCell *cell;
 
 	if (!SplitIdentifierString(text_to_cstring(name), '.', &parts) || parts == NIL || list_length(parts) > 2)
 		ereport(ERROR,
@@ -37,9 +37,9 @@ parse_handler_name(const text *name)
 void
 handler_lookup(FmgrInfo *handler, const text *name, Oid argument_type, Oid result_type)
 {
-	Oid			function = LookupFuncName(parse_handler_name(name), 1, &argument_type, true);
-	AclResult	permission;
-	List	   *arguments;
+	Oid function = LookupFuncName(parse_handler_name(name), 1, &argument_type, true);
+	AclResult permission;
+	List *arguments;
 
 	if (!OidIsValid(function))
 		ereport(ERROR,
@@ -63,7 +63,8 @@ handler_lookup(FmgrInfo *handler, const text *name, Oid argument_type, Oid resul
 	fmgr_info(function, handler);
 	arguments = list_make1(makeNullConst(argument_type, -1, InvalidOid));
 	fmgr_info_set_expr((Node *) makeFuncExpr(function, get_func_rettype(function), arguments,
-											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL), handler);
+											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+					   handler);
 }
 
 Datum
@@ -71,7 +72,7 @@ handler_call(FmgrInfo *handler, Datum argument, bool *isnull)
 {
 	LOCAL_FCINFO(call, 1);
 	PgStat_FunctionCallUsage usage;
-	Datum		result;
+	Datum result;
 
 	InitFunctionCallInfoData(*call, handler, 1, InvalidOid, NULL, NULL);
 	call->args[0].value = argument;

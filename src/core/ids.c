@@ -32,7 +32,7 @@ random_bytes(void *destination, size_t length)
 double
 random_fraction(void)
 {
-	uint32		bits;
+	uint32 bits;
 
 	random_bytes(&bits, sizeof(bits));
 	return ldexp(bits, -32);
@@ -41,10 +41,10 @@ random_fraction(void)
 void
 uuid_generate(pg_uuid_t *id, TimestampTz time)
 {
-	uint64		microseconds = time + UNIX_TO_POSTGRES_EPOCH_US;
+	uint64 microseconds = time + UNIX_TO_POSTGRES_EPOCH_US;
 
 	/* 48 bits of milliseconds, the version, and 12 bits of the millisecond's fraction (RFC 9562). */
-	uint64		head = pg_hton64((microseconds / 1000) << 16 | 0x7000 | (microseconds % 1000) * 4096 / 1000);
+	uint64 head = pg_hton64((microseconds / 1000) << 16 | 0x7000 | (microseconds % 1000) * 4096 / 1000);
 
 	memcpy(id->data, &head, sizeof(head));
 	random_bytes(id->data + sizeof(head), UUID_LEN - sizeof(head));

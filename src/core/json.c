@@ -14,13 +14,13 @@
 static JsonbValue
 string_value(const char *bytes, int length)
 {
-	return (JsonbValue) {.type = jbvString, .val.string = {.len = length, .val = unconstify(char *, bytes)}};
+	return (JsonbValue){.type = jbvString, .val.string = {.len = length, .val = unconstify(char *, bytes)}};
 }
 
 static void
 add_member(JsonObject *object, const char *name, JsonbValue value)
 {
-	JsonbValue	key = string_value(name, (int) strlen(name));
+	JsonbValue key = string_value(name, (int) strlen(name));
 
 	pushJsonbValue(&object->state, WJB_KEY, &key);
 	pushJsonbValue(&object->state, WJB_VALUE, &value);
@@ -42,19 +42,19 @@ json_finish(JsonObject *object)
 void
 json_add_cstring(JsonObject *object, const char *name, const char *value)
 {
-	add_member(object, name, value == NULL ? (JsonbValue) {.type = jbvNull} : string_value(value, (int) strlen(value)));
+	add_member(object, name, value == NULL ? (JsonbValue){.type = jbvNull} : string_value(value, (int) strlen(value)));
 }
 
 void
 json_add_text(JsonObject *object, const char *name, const text *value)
 {
-	add_member(object, name, value == NULL ? (JsonbValue) {.type = jbvNull} : string_value(TEXT_BYTES(value)));
+	add_member(object, name, value == NULL ? (JsonbValue){.type = jbvNull} : string_value(TEXT_BYTES(value)));
 }
 
 void
 json_add_jsonb(JsonObject *object, const char *name, Jsonb *value)
 {
-	JsonbValue	member = {.type = jbvNull};
+	JsonbValue member = {.type = jbvNull};
 
 	if (value != NULL && !JsonbExtractScalar(&value->root, &member))
 		JsonbToJsonbValue(value, &member);
@@ -64,13 +64,13 @@ json_add_jsonb(JsonObject *object, const char *name, Jsonb *value)
 void
 json_add_bool(JsonObject *object, const char *name, bool value)
 {
-	add_member(object, name, (JsonbValue) {.type = jbvBool, .val.boolean = value});
+	add_member(object, name, (JsonbValue){.type = jbvBool, .val.boolean = value});
 }
 
 void
 json_add_time(JsonObject *object, const char *name, TimestampTz value)
 {
-	const int	utc = 0;
+	const int utc = 0;
 
 	json_add_cstring(object, name, JsonEncodeDateTime(NULL, TimestampTzGetDatum(value), TIMESTAMPTZOID, &utc));
 }

@@ -12,7 +12,7 @@
 bool
 text_has_prefix(const text *value, const char *prefix)
 {
-	size_t		length = strlen(prefix);
+	size_t length = strlen(prefix);
 
 	return VARSIZE_ANY_EXHDR(value) >= length && memcmp(VARDATA_ANY(value), prefix, length) == 0;
 }

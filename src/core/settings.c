@@ -10,7 +10,7 @@
 
 #define MIB (1024 * 1024)
 
-int			max_payload = 16 * MIB;
+int max_payload = 16 * MIB;
 
 void
 settings_define(void)

@@ -6,7 +6,7 @@
 #define OUTBOX_SETTINGS_H
 
 /* outbox.max_payload, in bytes */
-extern int	max_payload;
+extern int max_payload;
 
 extern void settings_define(void);
 

@@ -18,8 +18,8 @@
 
 typedef struct SavedPlan
 {
-	const char *query;			/* the hash key */
-	SPIPlanPtr	plan;
+	const char *query; /* the hash key */
+	SPIPlanPtr plan;
 } SavedPlan;
 
 static HTAB *saved_plans = NULL;
@@ -41,12 +41,12 @@ compare_queries(const void *a, const void *b, Size size)
 static SPIPlanPtr
 plan_for(const char *query, Oid *types, int nargs)
 {
-	SavedPlan  *saved;
-	SPIPlanPtr	plan;
+	SavedPlan *saved;
+	SPIPlanPtr plan;
 
 	if (saved_plans == NULL)
 	{
-		HASHCTL		control = {.keysize = sizeof(char *), .entrysize = sizeof(SavedPlan), .hash = hash_query, .match = compare_queries};
+		HASHCTL control = {.keysize = sizeof(char *), .entrysize = sizeof(SavedPlan), .hash = hash_query, .match = compare_queries};
 
 		saved_plans = hash_create("outbox plans", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
 	}
@@ -67,7 +67,7 @@ static SqlResult *
 copy_result(MemoryContext destination)
 {
 	MemoryContext spi = MemoryContextSwitchTo(destination);
-	SqlResult  *result = palloc0(sizeof(SqlResult));
+	SqlResult *result = palloc0(sizeof(SqlResult));
 	SPITupleTable *rows = SPI_tuptable;
 
 	result->count = SPI_processed;
@@ -82,7 +82,7 @@ copy_result(MemoryContext destination)
 			for (int i = 0; i < result->ncolumns; i++)
 			{
 				Form_pg_attribute column = TupleDescAttr(rows->tupdesc, i);
-				Datum	   *value = &sql_datum(result, row, i);
+				Datum *value = &sql_datum(result, row, i);
 
 				if (sql_isnull(result, row, i))
 					*value = (Datum) 0;
@@ -101,12 +101,12 @@ static SqlResult *
 execute(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	Oid			types[MAX_ARGS];
-	Datum		values[MAX_ARGS];
-	char		nulls[MAX_ARGS];
-	SPIPlanPtr	plan;
-	SqlResult  *result;
-	int			status;
+	Oid types[MAX_ARGS];
+	Datum values[MAX_ARGS];
+	char nulls[MAX_ARGS];
+	SPIPlanPtr plan;
+	SqlResult *result;
+	int status;
 
 	for (int i = 0; i < nargs; i++)
 	{
@@ -132,11 +132,11 @@ execute(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs)
 SqlResult *
 sql_run_array(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs)
 {
-	bool		needs_snapshot = !ActiveSnapshotSet();
-	Oid			caller;
-	int			security_context;
-	int			guc_level;
-	SqlResult  *result;
+	bool needs_snapshot = !ActiveSnapshotSet();
+	Oid caller;
+	int security_context;
+	int guc_level;
+	SqlResult *result;
 
 	if (needs_snapshot)
 		PushActiveSnapshot(GetTransactionSnapshot());
@@ -155,11 +155,11 @@ sql_run_array(SqlSnapshot snapshot, const char *query, const SqlArg *args, int n
 }
 
 SqlResult *
-sql_run_list(SqlSnapshot snapshot, const char *query,...)
+sql_run_list(SqlSnapshot snapshot, const char *query, ...)
 {
-	SqlArg		args[MAX_ARGS];
-	int			nargs = 0;
-	va_list		list;
+	SqlArg args[MAX_ARGS];
+	int nargs = 0;
+	va_list list;
 
 	va_start(list, query);
 	for (SqlArg arg = va_arg(list, SqlArg); OidIsValid(arg.type) && nargs < MAX_ARGS; arg = va_arg(list, SqlArg))
@@ -177,7 +177,7 @@ sql_cstring_arg(const char *value)
 SqlArg
 sql_duration_arg(int64 microseconds)
 {
-	Interval   *interval = palloc0(sizeof(Interval));
+	Interval *interval = palloc0(sizeof(Interval));
 
 	interval->time = microseconds;
 	return sql_pointer_arg(INTERVALOID, interval);

@@ -24,26 +24,26 @@
 
 typedef struct SqlArg
 {
-	Oid			type;
-	bool		isnull;
-	Datum		value;
+	Oid type;
+	bool isnull;
+	Datum value;
 } SqlArg;
 
 typedef struct SqlResult
 {
-	uint64		count;			/* rows returned, or else changed */
-	int			ncolumns;
-	Datum	   *values;
-	bool	   *nulls;
+	uint64 count; /* rows returned, or else changed */
+	int ncolumns;
+	Datum *values;
+	bool *nulls;
 } SqlResult;
 
 typedef enum SqlSnapshot
 {
-	SQL_SNAPSHOT_NORMAL,		/* as a statement of the caller's would have */
-	SQL_SNAPSHOT_LATEST			/* a fresh one at every isolation level */
+	SQL_SNAPSHOT_NORMAL, /* as a statement of the caller's would have */
+	SQL_SNAPSHOT_LATEST	 /* a fresh one at every isolation level */
 } SqlSnapshot;
 
-#define SQL_ARG(type_, value_, isnull_) ((SqlArg) {.type = (type_), .isnull = (isnull_), .value = (value_)})
+#define SQL_ARG(type_, value_, isnull_) ((SqlArg){.type = (type_), .isnull = (isnull_), .value = (value_)})
 
 static inline SqlArg
 sql_pointer_arg(Oid type, const void *value)
@@ -70,7 +70,7 @@ extern SqlArg sql_duration_arg(int64 microseconds);
 #define sql_run(...) sql_run_list(SQL_SNAPSHOT_NORMAL, __VA_ARGS__, SQL_ARG(InvalidOid, 0, true))
 #define sql_run_latest(...) sql_run_list(SQL_SNAPSHOT_LATEST, __VA_ARGS__, SQL_ARG(InvalidOid, 0, true))
 
-extern SqlResult *sql_run_list(SqlSnapshot snapshot, const char *query,...);
+extern SqlResult *sql_run_list(SqlSnapshot snapshot, const char *query, ...);
 extern SqlResult *sql_run_array(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs);
 
 /* A NULL reads as zero, or as a NULL pointer. */

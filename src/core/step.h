@@ -16,17 +16,17 @@ typedef struct MaintenanceStep
 	 * once.  Two backends may run it at the same time.  When nothing is due it
 	 * is cheap and writes nothing.
 	 */
-	bool		(*run) (void);
+	bool (*run)(void);
 
 	/* How long to leave it alone once nothing is due. */
-	int			period_ms;
+	int period_ms;
 
 	/*
 	 * A step normally runs under try_in_subtransaction(), and is committed
 	 * afterwards.  With this set it runs at the top level instead, where it may
 	 * call procedure_commit(), and it must catch its own errors.
 	 */
-	bool		commits;
+	bool commits;
 } MaintenanceStep;
 
 #endif

@@ -35,7 +35,7 @@ is_listed(const char *list, const char *name)
 {
 	while (*list != '\0')
 	{
-		size_t		length = strcspn(list, ", ");
+		size_t length = strcspn(list, ", ");
 
 		if (length == strlen(name) && strncmp(list, name, length) == 0)
 			return true;
@@ -51,14 +51,14 @@ testing_point(const char *name)
 
 	if (is_listed(blocked_points, name))
 	{
-		Datum		key = Int64GetDatum((int32) hash_bytes((const unsigned char *) name, (int) strlen(name)));
+		Datum key = Int64GetDatum((int32) hash_bytes((const unsigned char *) name, (int) strlen(name)));
 
 		DirectFunctionCall1(pg_advisory_lock_shared_int8, key);
 		DirectFunctionCall1(pg_advisory_unlock_shared_int8, key);
 	}
 	if (is_listed(stalled_points, name))
 	{
-		uint32		draw = hash_bytes_uint32(++passes);
+		uint32 draw = hash_bytes_uint32(++passes);
 
 		if (draw % STALL_ONE_IN == 0)
 			pg_usleep((draw / STALL_ONE_IN) % LONGEST_STALL_US);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "core/store.h"
 #include "core/transaction.h"
 #include "executor/spi.h"
@@ -13,8 +14,8 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
-ErrorData *
-try_in_subtransaction(void (*work)(void *arg), void *arg)
+static ErrorData *
+run_in_subtransaction(void (*work)(void *arg), void *arg, bool keep)
 {
 	MemoryContext memory = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -27,7 +28,10 @@ try_in_subtransaction(void (*work)(void *arg), void *arg)
 		PushActiveSnapshot(GetTransactionSnapshot());
 		work(arg);
 		PopActiveSnapshot();
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -43,6 +47,30 @@ try_in_subtransaction(void (*work)(void *arg), void *arg)
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return error;
+}
+
+ErrorData *
+try_in_subtransaction(void (*work)(void *arg), void *arg)
+{
+	return run_in_subtransaction(work, arg, true);
+}
+
+void
+set_all_constraints(bool deferred)
+{
+	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = deferred});
+}
+
+static void
+check_constraints(void *arg)
+{
+	set_all_constraints(false);
+}
+
+ErrorData *
+rehearse_deferred_constraints(void)
+{
+	return run_in_subtransaction(check_constraints, NULL, false);
 }
 
 void

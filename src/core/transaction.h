@@ -14,6 +14,12 @@
  */
 extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
 
+/* SET CONSTRAINTS ALL. */
+extern void set_all_constraints(bool deferred);
+
+/* The error that deferred constraints would raise at commit, or NULL.  They stay pending. */
+extern ErrorData *rehearse_deferred_constraints(void);
+
 /*
  * A procedure brackets its work with procedure_begin(), which raises 25001
  * inside a transaction block or function, and procedure_end().  Between them

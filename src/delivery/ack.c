@@ -30,7 +30,7 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 		int before = selection.count;
 
 		CHECK_FOR_INTERRUPTS();
-		for (int item = batch_find(batch, DatumGetUUIDP(ids[i])); item >= delivery->first; item = batch->details[item].previous_with_id)
+		for (int item = batch_find(batch, DatumGetUUIDP(ids[i])); item >= delivery->first; item = batch_detail(batch, item)->previous_with_id)
 		{
 			if (item < delivery->end)
 				selection_add(&selection, item);
@@ -66,7 +66,7 @@ require_in_order(const Delivery *delivery, const Selection *selection)
 	for (int i = 0; i < selection->count; i++)
 	{
 		ItemState state = batch->items[selection->items[i]].state;
-		const ItemDetail *detail = &batch->details[selection->items[i]];
+		const ItemDetail *detail = batch_detail(batch, selection->items[i]);
 		int previous = detail->previous_of_key;
 
 		if (state == ITEM_BEHIND)
@@ -75,13 +75,13 @@ require_in_order(const Delivery *delivery, const Selection *selection)
 					 errmsg("event %s cannot be acknowledged", uuid_to_cstring(&detail->id)),
 					 errdetail("It was handed back behind an earlier event of key %s.", quoted(detail->key)),
 					 errhint("Skip every id that outbox.nack() returns: those events come again.")));
-		if (state == ITEM_OPEN && previous >= delivery->first && batch->items[previous].state == ITEM_OPEN &&
+		if (state == ITEM_OPEN && previous != NO_ITEM && batch->items[previous].state == ITEM_OPEN &&
 			!selection_has(selection, previous))
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 					 errmsg("event %s cannot be acknowledged", uuid_to_cstring(&detail->id)),
 					 errdetail("The earlier event %s of key %s is still open.",
-							   uuid_to_cstring(&batch->details[previous].id), quoted(detail->key)),
+							   uuid_to_cstring(&batch_detail(batch, previous)->id), quoted(detail->key)),
 					 errhint("Acknowledge the events of a key in order, or together.")));
 	}
 }
@@ -126,7 +126,7 @@ ids_of(const Batch *batch, const Selection *selection)
 	Datum *ids = palloc(sizeof(Datum) * selection->count);
 
 	for (int i = 0; i < selection->count; i++)
-		ids[i] = UUIDPGetDatum(&batch->details[selection->items[i]].id);
+		ids[i] = UUIDPGetDatum(&batch_detail(batch, selection->items[i])->id);
 	return PointerGetDatum(construct_array(ids, selection->count, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR));
 }
 

@@ -36,10 +36,10 @@ void
 batch_truncate(Batch *batch, int count)
 {
 	batch->count = count;
-	if (batch->ndescribed > count)
+	if (batch->description != NULL && batch->description->count > count)
 	{
-		MemoryContextDelete(batch->detail_memory);
-		*batch = (Batch){batch->items, count, batch->capacity, batch->on_settle};
+		MemoryContextDelete(batch->description->memory);
+		batch->description = NULL;
 	}
 }
 
@@ -75,29 +75,32 @@ keys_differ(const void *a, const void *b, Size size)
 	return !text_equal(((const KeyEntry *) a)->key, ((const KeyEntry *) b)->key);
 }
 
-static void
-create_lookups(Batch *batch)
+static Description *
+create_description(MemoryContext parent, int nitems)
 {
-	MemoryContext memory = AllocSetContextCreate(GetMemoryChunkContext(batch->items), "outbox batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(parent, "outbox batch", ALLOCSET_DEFAULT_SIZES);
+	Description *description = MemoryContextAllocZero(memory, sizeof(Description));
 	HASHCTL ids = {.keysize = sizeof(pg_uuid_t), .entrysize = sizeof(IdEntry), .hcxt = memory};
 	HASHCTL keys = {.keysize = sizeof(text *), .entrysize = sizeof(KeyEntry), .hash = hash_key, .match = keys_differ, .hcxt = memory};
 
-	batch->last_with_id = hash_create("outbox batch ids", batch->count, &ids, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	batch->last_of_key = hash_create("outbox batch keys", batch->count, &keys,
-									 HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
-	batch->detail_memory = memory;
+	description->memory = memory;
+	description->last_with_id = hash_create("outbox batch ids", nitems, &ids, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	description->last_of_key = hash_create("outbox batch keys", nitems, &keys,
+										   HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
+	return description;
 }
 
 static void
-describe_item(Batch *batch, int item, const EventRow *event)
+describe_next(Description *description, const EventRow *event)
 {
+	int item = description->count;
 	ItemDetail *detail;
 	IdEntry *with_id;
 	KeyEntry *of_key;
 	bool seen;
 
-	batch->details = array_make_room(batch->details, item, &batch->detail_capacity, sizeof(ItemDetail));
-	detail = &batch->details[item];
+	description->items = array_make_room(description->items, item, &description->capacity, sizeof(ItemDetail));
+	detail = &description->items[description->count++];
 	*detail = (ItemDetail){.previous_with_id = NO_ITEM, .previous_of_key = NO_ITEM, .next_of_key = NO_ITEM};
 
 	/* An event that is done may have been purged. */
@@ -105,7 +108,7 @@ describe_item(Batch *batch, int item, const EventRow *event)
 		return;
 	detail->id = *DatumGetUUIDP(event->values[EVENT_ID]);
 	detail->key_hash = event_key_hash(event);
-	with_id = hash_search(batch->last_with_id, &detail->id, HASH_ENTER, &seen);
+	with_id = hash_search(description->last_with_id, &detail->id, HASH_ENTER, &seen);
 	if (seen)
 		detail->previous_with_id = with_id->item;
 	with_id->item = item;
@@ -113,11 +116,11 @@ describe_item(Batch *batch, int item, const EventRow *event)
 	if (event->nulls[EVENT_KEY])
 		return;
 	detail->key = DatumGetTextPCopy(event->values[EVENT_KEY]);
-	of_key = hash_search(batch->last_of_key, (const void *) &detail->key, HASH_ENTER, &seen);
+	of_key = hash_search(description->last_of_key, (const void *) &detail->key, HASH_ENTER, &seen);
 	if (seen)
 	{
 		detail->previous_of_key = of_key->item;
-		batch->details[of_key->item].next_of_key = item;
+		description->items[of_key->item].next_of_key = item;
 	}
 	of_key->item = item;
 }
@@ -127,14 +130,14 @@ batch_describe(Batch *batch)
 {
 	LogFetcher fetcher = {0};
 
-	if (batch->detail_memory == NULL && batch->count > 0)
-		create_lookups(batch);
-	for (; batch->ndescribed < batch->count; batch->ndescribed++)
+	if (batch->description == NULL)
+		batch->description = create_description(GetMemoryChunkContext(batch->items), batch->count);
+	while (batch->description->count < batch->count)
 	{
-		const EventRow *event = log_fetch(&fetcher, batch->items[batch->ndescribed].position);
-		MemoryContext caller = MemoryContextSwitchTo(batch->detail_memory);
+		const EventRow *event = log_fetch(&fetcher, batch->items[batch->description->count].position);
+		MemoryContext caller = MemoryContextSwitchTo(batch->description->memory);
 
-		describe_item(batch, batch->ndescribed, event);
+		describe_next(batch->description, event);
 		MemoryContextSwitchTo(caller);
 	}
 	log_fetcher_end(&fetcher);
@@ -143,7 +146,7 @@ batch_describe(Batch *batch)
 int
 batch_find(const Batch *batch, const pg_uuid_t *id)
 {
-	const IdEntry *entry = batch->count == 0 ? NULL : hash_search(batch->last_with_id, id, HASH_FIND, NULL);
+	const IdEntry *entry = hash_search(batch->description->last_with_id, id, HASH_FIND, NULL);
 
 	return entry == NULL ? NO_ITEM : entry->item;
 }

@@ -41,6 +41,17 @@ typedef struct ItemDetail
 	int next_of_key;
 } ItemDetail;
 
+/* The details of a batch's first "count" items, in a memory context of their own. */
+typedef struct Description
+{
+	MemoryContext memory;
+	ItemDetail *items;
+	int count;
+	int capacity;
+	HTAB *last_with_id;
+	HTAB *last_of_key;
+} Description;
+
 /* Start from zeroes.  Items of one key are in the order in which they must be done. */
 typedef struct Batch
 {
@@ -51,14 +62,10 @@ typedef struct Batch
 	/* Called before an item stops being open. */
 	void (*on_settle)(struct Batch *batch, int item);
 
-	/* Filled by batch_describe(). */
-	MemoryContext detail_memory;
-	ItemDetail *details;
-	int ndescribed;
-	int detail_capacity;
-	HTAB *last_with_id;
-	HTAB *last_of_key;
+	Description *description; /* made by batch_describe() */
 } Batch;
+
+#define batch_detail(batch, item) (&(batch)->description->items[item])
 
 /* Some of a batch's items, by index. */
 typedef struct Selection
@@ -73,6 +80,7 @@ extern void batch_truncate(Batch *batch, int count);
 extern void batch_settle(Batch *batch, int item, ItemState state);
 extern bool batch_has(const Batch *batch, ItemState state);
 
+/* The batch must not be empty. */
 extern void batch_describe(Batch *batch);
 
 /* The last item with that id, or NO_ITEM.  The batch must be described. */

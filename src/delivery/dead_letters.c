@@ -35,8 +35,6 @@ free_dead_keys(Lane *lane)
 			parked_add_loose(lane, &letter);
 		}
 	}
-	if (count > 0)
-		lane_save(lane);
 }
 
 /* The id of an event that is not dead, or no longer, is no error, so that an order can be repeated. */
@@ -84,10 +82,13 @@ order_for_letters(FunctionCallInfo fcinfo, const char *function, DeadLetterActio
 	if (!ids.isnull)
 		require_known(subscription, ids);
 
-	/* Only an order can end a dead letter, so the lock on the name keeps this list true. */
+	/*
+	 * Only an order can end a dead letter, so the lock on the name keeps this
+	 * list true.  Last first, so that the front of a key's queue stays easy to find.
+	 */
 	letters = sql_run_latest("SELECT p.lane, position, e.id FROM outbox.parked p JOIN outbox.event e USING (position)"
 							 " WHERE p.subscription = $1 AND p.due_at = 'infinity'"
-							 " AND ($2 IS NULL OR e.id IN (SELECT unnest($2))) ORDER BY 1, 2",
+							 " AND ($2 IS NULL OR e.id IN (SELECT unnest($2))) ORDER BY 1, 2 DESC",
 							 SQL_INT4(subscription->id), ids);
 	initStringInfo(&named);
 	for (uint64 i = 0; i < letters->count; i++)

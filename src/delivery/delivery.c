@@ -13,7 +13,28 @@
 #include "delivery/delivery_id.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
+
+/* Of the lease last answered in part, so that a worker who acks one event at a time reads each once. */
+static struct
+{
+	pg_uuid_t delivery_id;
+	Description *description;
+} remembered;
+
+static void
+remember_description(const Lane *lane, Description *description)
+{
+	Description *kept = lane_is_leased(lane) ? description : NULL;
+
+	if (remembered.description != NULL && remembered.description != kept)
+		MemoryContextDelete(remembered.description->memory);
+	if (kept != NULL)
+		MemoryContextSetParent(kept->memory, TopMemoryContext);
+	remembered.delivery_id = lane->delivery_id;
+	remembered.description = kept;
+}
 
 static Subscription *
 require_subscription(const pg_uuid_t *id, DeliveryAddress *address)
@@ -48,6 +69,8 @@ find_leased(Delivery *delivery)
 	if (!is_current && lease_was_lost(delivery->id))
 		report_lost(delivery->id, "its lease expired and its events were taken again, or a seek voided it",
 					"Drop the batch. If the work takes this long, lease for longer or call outbox.extend().");
+	if (is_current && uuid_equal(&remembered.delivery_id, delivery->id))
+		lane->leased.description = remembered.description;
 	delivery->batch = &lane->leased;
 	delivery->end = is_current ? lane->leased.count : 0;
 	delivery->finished = !is_current || !lane_is_leased(lane);
@@ -94,8 +117,12 @@ delivery_close(Delivery *delivery, bool changed)
 
 	if (changed)
 	{
+		Description *description = lane->leased.description;
+
 		lane->last_active = GetCurrentTimestamp();
 		lane_save(lane);
+		if (description != NULL)
+			remember_description(lane, description);
 	}
 	else if (lane != NULL)
 		lane_unlock(lane->subscription->id, lane->number);

@@ -6,7 +6,9 @@
 
 #include <math.h>
 
+#include "core/errors.h"
 #include "core/ids.h"
+#include "core/names.h"
 #include "core/sql.h"
 #include "core/testing.h"
 #include "delivery/hand_back.h"
@@ -30,7 +32,7 @@ static Parked
 to_parked(const Subscription *subscription, const Batch *batch, int index, const HandBack *how, TimestampTz now)
 {
 	const BatchItem *item = &batch->items[index];
-	Parked event = {.position = item->position, .key_hash = batch->details[index].key_hash};
+	Parked event = {.position = item->position, .key_hash = batch_detail(batch, index)->key_hash};
 
 	event.attempts = item->attempts;
 	event.crowd = how->crowd;
@@ -47,6 +49,17 @@ to_parked(const Subscription *subscription, const Batch *batch, int index, const
 	return event;
 }
 
+/* Only a transaction that takes several batches from a lane can get here. */
+static void
+report_overtaken(const ItemDetail *earlier, const ItemDetail *later)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+			 errmsg("event %s cannot be handed back", uuid_to_cstring(&earlier->id)),
+			 errdetail("The later event %s of key %s is already done.", uuid_to_cstring(&later->id), quoted(later->key)),
+			 errhint("Answer a batch before taking the next.")));
+}
+
 /* Adds the followers to the selection, and returns the first of each key. */
 static Selection
 settle_with_followers(Batch *batch, Selection *selection)
@@ -60,8 +73,10 @@ settle_with_followers(Batch *batch, Selection *selection)
 		if (batch->items[named.items[i]].state != ITEM_OPEN)
 			continue;
 		selection_add(&firsts, named.items[i]);
-		for (int item = named.items[i]; item != NO_ITEM; item = batch->details[item].next_of_key)
+		for (int item = named.items[i]; item != NO_ITEM; item = batch_detail(batch, item)->next_of_key)
 		{
+			if (batch->items[item].state == ITEM_DONE)
+				report_overtaken(batch_detail(batch, named.items[i]), batch_detail(batch, item));
 			if (batch->items[item].state != ITEM_OPEN)
 				continue;
 			batch_settle(batch, item, selection_has(&named, item) ? ITEM_RETURNED : ITEM_BEHIND);
@@ -81,10 +96,8 @@ hand_back(Lane *lane, Batch *batch, Selection *selection, const HandBack *how)
 
 	if (selection->count == 0)
 		return;
-
-	/* A change of on_dead takes the lanes' locks, so only a reading under the lock is sure. */
 	if (how->failed)
-		lane->subscription = subscription_by_id(lane->subscription->id, NULL);
+		lane_refresh_settings(lane);
 	batch_describe(batch);
 	selection_sort(selection);
 	firsts = settle_with_followers(batch, selection);
@@ -92,11 +105,11 @@ hand_back(Lane *lane, Batch *batch, Selection *selection, const HandBack *how)
 	queue = palloc(sizeof(Parked) * selection->count);
 	for (int i = 0; i < firsts.count; i++)
 	{
-		const text *key = batch->details[firsts.items[i]].key;
+		const text *key = batch_detail(batch, firsts.items[i])->key;
 		int length = 0;
 
 		CHECK_FOR_INTERRUPTS();
-		for (int item = firsts.items[i]; item != NO_ITEM; item = batch->details[item].next_of_key)
+		for (int item = firsts.items[i]; item != NO_ITEM; item = batch_detail(batch, item)->next_of_key)
 		{
 			if (!selection_has(selection, item))
 				continue;

@@ -173,6 +173,17 @@ lane_acquire(const Subscription *subscription, int32 number)
 	return lane;
 }
 
+void
+lane_refresh_settings(Lane *lane)
+{
+	const Subscription *latest = subscription_by_id(lane->subscription->id, NULL);
+
+	if (latest == NULL)
+		report_no_subscription(lane->subscription->name);
+	if (!TEST_DISABLED("settings"))
+		lane->subscription = latest;
+}
+
 static void
 encode_lease(const Lane *lane, Datum *values)
 {

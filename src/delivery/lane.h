@@ -48,6 +48,9 @@ extern Lane *lane_read(const Subscription *subscription, int32 number, Snapshot 
 /* Waits for the lock and reads the lane.  Raises 40001 if it is recent. */
 extern Lane *lane_acquire(const Subscription *subscription, int32 number);
 
+/* A change of topics or on_dead takes every lane's lock, so only a reading under that is sure of them. */
+extern void lane_refresh_settings(Lane *lane);
+
 extern void lane_create(const Subscription *subscription, int32 number, Cursor cursor);
 
 /* Writes the next revision.  A lease with nothing open is finished by this. */

@@ -16,7 +16,7 @@ extern void order_begin(const text *subscription, const char *function);
 /* Keeps purging out until this transaction, which makes events needed again, has ended. */
 extern void hold_off_purging(void);
 
-/* Lets the keys go on that the lane's dead letters hold. */
+/* Lets the keys go on that the lane's dead letters hold.  The caller saves the lane. */
 extern void free_dead_keys(Lane *lane);
 
 #endif

@@ -25,8 +25,11 @@ typedef struct Processor
 	TakeRequest request;
 	MessageHandler handler;
 	void *arg;
+	Consumed consumed;
 	Message message;
-	int taken;
+	bool checks_each; /* deferred constraints are checked after each event */
+	bool would_not_commit;
+
 	int succeeded;
 } Processor;
 
@@ -48,6 +51,11 @@ call_handler(void *arg)
 	Processor *processor = arg;
 
 	processor->handler(&processor->message, processor->arg);
+	if (processor->checks_each)
+	{
+		set_all_constraints(false);
+		set_all_constraints(true);
+	}
 }
 
 static void
@@ -64,52 +72,100 @@ set_aside(const pg_uuid_t *delivery_id, int item, const ErrorData *error)
 }
 
 static void
-process_item(Processor *processor, const Consumed *consumed, int item)
+process_item(Processor *processor, int item)
 {
+	Batch *batch = processor->consumed.batch;
 	ErrorData *error = try_in_subtransaction(call_handler, processor);
 
-	/* A handler may also nack its own event. */
 	if (error == NULL)
-		processor->succeeded += consumed->batch->items[item].state != ITEM_RETURNED;
+	{
+		/* A handler may also answer for its own event. */
+		if (batch->items[item].state == ITEM_OPEN)
+			batch_settle(batch, item, ITEM_DONE);
+		processor->succeeded += batch->items[item].state == ITEM_DONE;
+	}
 	else if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && IsolationUsesXactSnapshot())
 		ReThrowError(error);
 	else
-		set_aside(&consumed->delivery_id, item, error);
+		set_aside(&processor->consumed.delivery_id, item, error);
 }
 
 static void
+process_items(Processor *processor)
+{
+	Tuplestorestate *messages = processor->request.messages;
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(processor->request.message_type, &TTSOpsMinimalTuple);
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "outbox process", ALLOCSET_DEFAULT_SIZES);
+
+	processor->succeeded = 0;
+	tuplestore_rescan(messages);
+	for (int item = processor->consumed.first; tuplestore_gettupleslot(messages, true, false, slot); item++)
+	{
+		MemoryContext caller;
+
+		CHECK_FOR_INTERRUPTS();
+		if (processor->consumed.batch->items[item].state != ITEM_OPEN)
+			continue;
+		slot_getallattrs(slot);
+		memcpy(processor->message.values, slot->tts_values, sizeof(processor->message.values));
+		memcpy(processor->message.nulls, slot->tts_isnull, sizeof(processor->message.nulls));
+		caller = MemoryContextSwitchTo(scratch);
+		process_item(processor, item);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(slot);
+}
+
+static void
+process_and_rehearse(void *arg)
+{
+	Processor *processor = arg;
+	ErrorData *error;
+
+	process_items(processor);
+	error = rehearse_deferred_constraints();
+	processor->would_not_commit = error != NULL;
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+/*
+ * An event that breaks a deferred constraint would fail every commit and never
+ * be blamed.  If the batch does, it is done again with a check after each
+ * event, unless the caller's own work was at fault.
+ */
+static void
+process_minding_constraints(Processor *processor)
+{
+	ErrorData *error = try_in_subtransaction(process_and_rehearse, processor);
+
+	if (error == NULL)
+		return;
+	if (!processor->would_not_commit)
+		ReThrowError(error);
+	processor->checks_each = rehearse_deferred_constraints() == NULL;
+	process_items(processor);
+}
+
+/* Returns how many events it took. */
+static int
 process_batch(Processor *processor)
 {
 	TakeRequest *request = &processor->request;
 	pg_uuid_t delivery_id;
-	Consumed consumed;
 
 	request->messages = tuplestore_begin_heap(false, false, work_mem);
-	if (take_batch(request, &delivery_id) && consumed_find(&delivery_id, &consumed))
+	if (take_batch(request, &delivery_id) && consumed_find(&delivery_id, &processor->consumed))
 	{
-		TupleTableSlot *slot = MakeSingleTupleTableSlot(request->message_type, &TTSOpsMinimalTuple);
-		MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "outbox process", ALLOCSET_DEFAULT_SIZES);
-
-		processor->taken = consumed.end - consumed.first;
-		for (int item = consumed.first; tuplestore_gettupleslot(request->messages, true, false, slot); item++)
-		{
-			MemoryContext caller;
-
-			CHECK_FOR_INTERRUPTS();
-			if (consumed.batch->items[item].state != ITEM_OPEN)
-				continue;
-			slot_getallattrs(slot);
-			memcpy(processor->message.values, slot->tts_values, sizeof(processor->message.values));
-			memcpy(processor->message.nulls, slot->tts_isnull, sizeof(processor->message.nulls));
-			caller = MemoryContextSwitchTo(scratch);
-			process_item(processor, &consumed, item);
-			MemoryContextSwitchTo(caller);
-			MemoryContextReset(scratch);
-		}
-		MemoryContextDelete(scratch);
-		ExecDropSingleTupleTableSlot(slot);
+		if (request->internal)
+			process_items(processor);
+		else
+			process_minding_constraints(processor);
 	}
 	tuplestore_end(request->messages);
+	return processor->consumed.end - processor->consumed.first;
 }
 
 int
@@ -120,8 +176,7 @@ process_internal(const char *subscription, const char *topic_pattern, int max_ev
 	processor.request = (TakeRequest){.subscription = cstring_to_text(subscription), .internal = true, .max_events = max_events};
 	processor.request.message_type = lookup_message_type();
 	subscribe_internal(processor.request.subscription, cstring_to_text(topic_pattern));
-	process_batch(&processor);
-	return processor.taken;
+	return process_batch(&processor);
 }
 
 static void
@@ -150,6 +205,6 @@ outbox_process(PG_FUNCTION_ARGS)
 
 	processor.request.message_type = handler.message_type = lookup_message_type();
 	handler_lookup(&handler.function, handler_name, handler.message_type->tdtypeid, InvalidOid);
-	process_batch(&processor);
+	(void) process_batch(&processor);
 	PG_RETURN_INT32(processor.succeeded);
 }

@@ -41,6 +41,7 @@ typedef struct Purge
 	Snapshot snapshot;
 	TimestampTz cutoff;
 	LogHorizon horizon;
+	bool moved;
 
 	/* Who needs what. */
 	List *readings;
@@ -115,66 +116,87 @@ is_parked_or_leased(Purge *purge, int64 position)
 	return purge->next_parked == position || hash_search(purge->leased, &position, HASH_FIND, NULL) != NULL;
 }
 
-static void
-leave_behind(Purge *purge, int64 position)
+static bool
+must_wait(const Purge *purge, const EventRow *event)
 {
-	if (purge->horizon.kept_from == 0 || position < purge->horizon.kept_from)
-		purge->horizon.kept_from = position;
+	return event_stored_at(event) > purge->cutoff || is_unread(purge, event);
 }
 
 static void
-judge(Purge *purge, const EventRow *event)
+leave_behind(Purge *purge, const EventRow *event)
 {
-	if (is_parked_or_leased(purge, event_position(event)))
-		leave_behind(purge, event_position(event));
-	else
-	{
-		purge->doomed[purge->ndoomed++] = event->tuple->t_self;
-		purge->horizon.stored_at = Max(purge->horizon.stored_at, event_stored_at(event));
-	}
+	if (purge->horizon.kept_from == 0 || event_position(event) < purge->horizon.kept_from)
+		purge->horizon.kept_from = event_position(event);
 }
 
-/* Judges events until one has to stay unjudged, and returns its position, or 0. */
-static int64
-sweep(Purge *purge, LogReader *reader, int64 bound)
+static void
+doom(Purge *purge, const EventRow *event)
 {
+	purge->doomed[purge->ndoomed++] = event->tuple->t_self;
+	purge->horizon.stored_at = Max(purge->horizon.stored_at, event_stored_at(event));
+}
+
+/*
+ * Looks again at the next stretch of what was left behind.  True if it should
+ * go on at once: a stretch where all is still needed waits for the next period.
+ */
+static bool
+sweep_leftovers(Purge *purge)
+{
+	LogHorizon *horizon = &purge->horizon;
+	bool resumed = horizon->revisit_from != 0;
+	Cursor cursor = {.high_water = (resumed ? horizon->revisit_from : horizon->kept_from) - 1};
+	int64 last = horizon->cursor.high_water;
+	LogReader *reader = reader_begin(&cursor, &(ReadOptions){purge->snapshot, {last, last}});
 	const EventRow *event;
 
-	purge->next_parked = 0;
-	for (; (event = reader_peek(reader, bound)) != NULL; reader_advance(reader))
+	if (!resumed)
+		horizon->kept_from = 0;
+	for (int seen = 0; seen < EVENTS_A_TURN && (event = reader_peek(reader, EXAMINED_A_TURN)) != NULL; seen++)
 	{
-		if (purge->ndoomed == EVENTS_A_TURN || event_stored_at(event) > purge->cutoff || is_unread(purge, event))
-			return event_position(event);
-		judge(purge, event);
+		if (!cursor_covers(&horizon->cursor, event_position(event), event_leader(event)))
+		{
+			if (must_wait(purge, event) || is_parked_or_leased(purge, event_position(event)))
+				leave_behind(purge, event);
+			else
+				doom(purge, event);
+		}
+		reader_advance(reader);
 	}
-	return 0;
+	cursor = reader_end(reader);
+
+	horizon->revisit_from = cursor.high_water < last ? cursor.high_water + 1 : 0;
+	if (horizon->kept_from == 0 && horizon->revisit_from != 0)
+	{
+		horizon->kept_from = horizon->revisit_from;
+		horizon->revisit_from = 0;
+		return true;
+	}
+	return purge->ndoomed > 0 && (resumed || horizon->revisit_from != 0);
 }
 
-/* Moves purging's own cursor, and says how many index entries that took. */
-static int64
+/* Moves purging's own cursor.  True if a bound stopped it. */
+static bool
 sweep_onward(Purge *purge, LogExtent extent)
 {
 	LogReader *reader = reader_begin(&purge->horizon.cursor, &(ReadOptions){purge->snapshot, extent});
-	bool stopped = sweep(purge, reader, EXAMINED_A_TURN) != 0;
-	int64 passed = reader_examined(reader) - stopped;
+	const EventRow *event;
+	int seen = 0;
+	bool bounded;
 
+	purge->next_parked = 0;
+	for (; seen < EVENTS_A_TURN && (event = reader_peek(reader, EXAMINED_A_TURN)) != NULL && !must_wait(purge, event); seen++)
+	{
+		if (is_parked_or_leased(purge, event_position(event)))
+			leave_behind(purge, event);
+		else
+			doom(purge, event);
+		reader_advance(reader);
+	}
+	bounded = seen == EVENTS_A_TURN || reader_examined(reader) >= EXAMINED_A_TURN;
+	purge->moved = seen > 0 || bounded;
 	purge->horizon.cursor = reader_end(reader);
-	return passed;
-}
-
-static void
-sweep_leftovers(Purge *purge)
-{
-	Cursor cursor = {.high_water = purge->horizon.kept_from - 1};
-	int64 last = purge->horizon.cursor.high_water;
-	LogReader *reader = reader_begin(&cursor, &(ReadOptions){purge->snapshot, {last, last}});
-	int64 stopped_at;
-
-	purge->horizon.kept_from = 0;
-	stopped_at = sweep(purge, reader, UNBOUNDED);
-	if (stopped_at != 0)
-		leave_behind(purge, stopped_at);
-	(void) reader_end(reader);
+	return bounded;
 }
 
 static void
@@ -196,33 +218,30 @@ purge_events(void)
 {
 	Purge purge = {0};
 	LogExtent extent;
-	int64 kept_from;
-	int64 passed = 0;
+	LogHorizon before;
+	bool more = false;
 
 	if (!lock_try(LOCK_SPACE_RETENTION, 0, ExclusiveLock))
 		return false;
 	purge.cutoff = GetCurrentTimestamp() - retention();
-	purge.horizon = horizon_read();
-	purge.doomed = palloc(sizeof(ItemPointerData) * EVENTS_A_TURN);
-	kept_from = purge.horizon.kept_from;
+	purge.horizon = before = horizon_read();
+	purge.doomed = palloc(sizeof(ItemPointerData) * 2 * EVENTS_A_TURN);
 	extent = log_extent();
 	purge.snapshot = RegisterSnapshot(GetLatestSnapshot());
 
 	if (load_needs(&purge))
 	{
-		passed = sweep_onward(&purge, extent);
-
-		/* Only in a turn that has nothing else to do, so that no event is judged twice. */
-		if (purge.ndoomed == 0 && passed < EXAMINED_A_TURN - 1 && kept_from != 0)
-			sweep_leftovers(&purge);
+		more = before.kept_from != 0 && sweep_leftovers(&purge);
+		more |= sweep_onward(&purge, extent);
 	}
 	UnregisterSnapshot(purge.snapshot);
 
 	if (purge.ndoomed > 0)
 		delete_doomed(&purge);
-	if (purge.ndoomed > 0 || purge.horizon.kept_from != kept_from || passed >= EXAMINED_A_TURN - 1)
+	if (purge.ndoomed > 0 || purge.moved || purge.horizon.kept_from != before.kept_from ||
+		purge.horizon.revisit_from != before.revisit_from)
 		horizon_write(&purge.horizon);
-	return purge.ndoomed == EVENTS_A_TURN || passed >= EXAMINED_A_TURN - 1 || (purge.ndoomed > 0 && kept_from != 0);
+	return more;
 }
 
 const MaintenanceStep delivery_steps[] = {

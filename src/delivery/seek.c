@@ -28,19 +28,6 @@ require_retained(TimestampTz since)
 				 errhint("Seek to a later time, or to '-infinity' for all that is retained.")));
 }
 
-/* A cursor just before the first event stored at or after that time. */
-static Cursor
-cursor_at(TimestampTz since)
-{
-	LogExtent extent = log_extent();
-
-	if (since == DT_NOBEGIN)
-		return (Cursor){0};
-	extent.last = log_position_at(since, extent.last) - 1;
-	extent.settled = Min(extent.settled, extent.last);
-	return cursor_after(extent);
-}
-
 /* What is parked and will be read again is forgotten.  What is parked before that is still owed. */
 static void
 move_lane(Lane *lane, Cursor cursor)
@@ -84,7 +71,7 @@ outbox_seek(PG_FUNCTION_ARGS)
 	lanes = palloc(sizeof(Lane *) * subscription->nlanes);
 	for (int32 number = 0; number < subscription->nlanes; number++)
 		lanes[number] = lane_acquire(subscription, number);
-	cursor = cursor_at(since);
+	cursor = since == DT_NOBEGIN ? (Cursor){0} : cursor_since(since);
 	for (int32 number = 0; number < subscription->nlanes; number++)
 		move_lane(lanes[number], cursor);
 

@@ -70,7 +70,7 @@ create_subscription(const Settings *settings)
 
 	hold_off_purging();
 	if (settings->starts_now)
-		cursor = cursor_after(log_extent());
+		cursor = cursor_since(DT_NOEND);
 	run_with_settings("INSERT INTO outbox.subscription VALUES (nextval('outbox.subscription_id'), $1, " TOPIC_SET ","
 					  " $4, $5, $6, $7, $8, false, clock_timestamp(), " SETTINGS_AS_JSON ")",
 					  settings);
@@ -180,6 +180,7 @@ outbox_alter_subscription(PG_FUNCTION_ARGS)
 	SqlArg max_backoff = PG_ARGISNULL(4) ? SQL_ARG(INTERVALOID, 0, true) : SQL_DURATION(arg_delay(fcinfo, 4, "max_backoff"));
 	SqlArg holds = PG_ARGISNULL(5) ? SQL_ARG(BOOLOID, 0, true) : SQL_BOOL(arg_choice(fcinfo, 5, "on_dead", on_dead_choices) == 0);
 	const Subscription *before;
+	bool frees_keys;
 
 	order_begin(name, "alter_subscription");
 	before = subscription_require(name);
@@ -192,10 +193,15 @@ outbox_alter_subscription(PG_FUNCTION_ARGS)
 				   SQL_TEXT(name), topics, max_attempts, backoff, max_backoff, holds,
 				   SQL_ARG(BOOLOID, PG_GETARG_DATUM(6), PG_ARGISNULL(6)));
 
-	if (before->dead_holds_key && !holds.isnull && !DatumGetBool(holds.value))
+	/* Until this commits, no read may pass an event under the old topics, nor a nack go by the old on_dead. */
+	frees_keys = before->dead_holds_key && !holds.isnull && !DatumGetBool(holds.value);
+	for (int32 number = 0; (frees_keys || !topics.isnull) && number < before->nlanes; number++)
 	{
-		for (int32 number = 0; number < before->nlanes; number++)
-			free_dead_keys(lane_acquire(before, number));
+		Lane *lane = lane_acquire(before, number);
+
+		if (frees_keys)
+			free_dead_keys(lane);
+		lane_save(lane);
 	}
 	PG_RETURN_VOID();
 }

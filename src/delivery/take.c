@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/xact.h"
 #include "core/durability.h"
 #include "core/ids.h"
 #include "core/testing.h"
@@ -27,8 +28,13 @@
 /* A read that has something to return looks no further than this many index entries. */
 #define SCAN_BOUND 250000
 
-/* A read that finds nothing writes nothing, unless it has skipped this many. */
+/*
+ * A lane that has nothing is written only once this many entries were skipped
+ * in it.  Writing keeps it busy, which in a transaction block may be for long,
+ * so there the bar is higher, and doubles with each lane.
+ */
 #define WORTH_SAVING 1024
+#define WORTH_SAVING_IN_BLOCK 16384
 
 #define ROTATIONS 64
 
@@ -38,6 +44,7 @@ typedef struct Taker
 	const Subscription *subscription;
 	ReadOptions options;
 	TimestampTz now;
+	int64 worth_saving;
 	bool met_recent_lane;
 
 	/* The batch being filled. */
@@ -160,7 +167,8 @@ take_fresh(Taker *taker, bool emit_at_once)
 	LogReader *reader;
 	const EventRow *event;
 
-	taker->options.filter = subscription_filter(taker->subscription, lane->number);
+	lane_refresh_settings(lane);
+	taker->options.filter = subscription_filter(lane->subscription, lane->number);
 	reader = reader_begin(&lane->cursor, &taker->options);
 	while (!taker->full && (event = reader_peek(reader, taker->batch.count > 0 ? SCAN_BOUND : UNBOUNDED)) != NULL)
 	{
@@ -173,7 +181,11 @@ take_fresh(Taker *taker, bool emit_at_once)
 		}
 		reader_advance(reader);
 	}
-	taker->lane_changed |= reader_examined(reader) >= WORTH_SAVING;
+	if (reader_examined(reader) >= taker->worth_saving)
+	{
+		taker->lane_changed = true;
+		taker->worth_saving *= IsTransactionBlock() ? 2 : 1;
+	}
 	lane->cursor = reader_end(reader);
 }
 
@@ -207,7 +219,7 @@ emit_in_order(Taker *taker)
 	batch_describe(batch);
 	for (int i = 0; i < batch->count; i++)
 	{
-		int previous = batch->details[i].previous_of_key;
+		int previous = batch_detail(batch, i)->previous_of_key;
 
 		ranked[i] = (Ranked){Max(batch->items[i].position, previous == NO_ITEM ? 0 : ranked[previous].rank), i, batch->items[i]};
 	}
@@ -292,7 +304,6 @@ take_from_lane(Taker *taker, int32 number)
 	taker->lane = lane_read(taker->subscription, number, SnapshotSelf);
 	taker->lane_changed = false;
 	taker->now = GetCurrentTimestamp();
-	TEST_POINT("lane_read");
 
 	if (taker->lane->lease_until <= taker->now)
 	{
@@ -325,17 +336,17 @@ rotation_of(const Subscription *subscription)
 bool
 take_batch(const TakeRequest *request, pg_uuid_t *delivery_id)
 {
-	Taker taker = {.request = request};
+	Taker taker = {.request = request, .worth_saving = IsTransactionBlock() ? WORTH_SAVING_IN_BLOCK : WORTH_SAVING};
 	const Subscription *subscription;
 	uint32 *rotation;
 	bool found = false;
 
-	/* Before the topics are read, so that a topic added meanwhile loses no event published after that. */
-	taker.options.extent = log_extent();
 	subscription = request->internal ? subscription_find(request->subscription) : subscription_require(request->subscription);
 	if (subscription == NULL || subscription->paused)
 		return false;
 	taker.subscription = subscription;
+	taker.options.extent = log_extent();
+	TEST_POINT("subscription_read");
 
 	/* A consumer works under its statement's snapshot, and must see what its events' transactions wrote. */
 	taker.options.committed_only = request->lease > 0;

@@ -91,9 +91,10 @@ has_work(Waiter *waiter)
 	waiter->memory = AllocSetContextCreate(CurrentMemoryContext, "outbox wait", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(waiter->memory);
 
+	/* In this order, so that a lane is never newer than the topics. */
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	subscription = subscription_require(waiter->name);
 	carry_outlooks_over(waiter, subscription);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	found = !subscription->paused && look_at_lanes(waiter, subscription, snapshot);
 	UnregisterSnapshot(snapshot);
 

@@ -14,6 +14,7 @@ enum
 	HORIZON_HIGH_WATER,
 	HORIZON_PENDING,
 	HORIZON_KEPT_FROM,
+	HORIZON_REVISIT_FROM,
 	HORIZON_STORED_AT,
 	HORIZON_COLUMNS
 };
@@ -34,6 +35,7 @@ horizon_read(void)
 		horizon.cursor = cursor_decode(scan.values[HORIZON_HIGH_WATER],
 									   scan.nulls[HORIZON_PENDING] ? (Datum) 0 : scan.values[HORIZON_PENDING]);
 		horizon.kept_from = scan.nulls[HORIZON_KEPT_FROM] ? 0 : DatumGetInt64(scan.values[HORIZON_KEPT_FROM]);
+		horizon.revisit_from = scan.nulls[HORIZON_REVISIT_FROM] ? 0 : DatumGetInt64(scan.values[HORIZON_REVISIT_FROM]);
 		horizon.stored_at = DatumGetTimestampTz(scan.values[HORIZON_STORED_AT]);
 	}
 	store_scan_end(&scan);
@@ -44,9 +46,10 @@ horizon_read(void)
 void
 horizon_write(const LogHorizon *horizon)
 {
-	sql_run("INSERT INTO outbox.event_horizon VALUES (true, $1, $2, nullif($3, 0), $4)"
-			" ON CONFLICT (singleton) DO UPDATE SET high_water = $1, pending = $2, kept_from = nullif($3, 0), stored_at = $4",
+	sql_run("INSERT INTO outbox.event_horizon VALUES (true, $1, $2, nullif($3, 0), nullif($4, 0), $5)"
+			" ON CONFLICT (singleton) DO UPDATE SET high_water = $1, pending = $2, kept_from = nullif($3, 0),"
+			" revisit_from = nullif($4, 0), stored_at = $5",
 			SQL_INT8(horizon->cursor.high_water),
 			sql_pointer_arg(INT8ARRAYOID, DatumGetPointer(cursor_encode_pending(&horizon->cursor))),
-			SQL_INT8(horizon->kept_from), SQL_TIME(horizon->stored_at));
+			SQL_INT8(horizon->kept_from), SQL_INT8(horizon->revisit_from), SQL_TIME(horizon->stored_at));
 }

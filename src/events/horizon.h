@@ -12,6 +12,7 @@ typedef struct LogHorizon
 {
 	Cursor cursor;		   /* what purging has not looked at yet */
 	int64 kept_from;	   /* the first event that it passed and had to leave, or 0 */
+	int64 revisit_from;	   /* where to go on looking at those again; 0 for the first */
 	TimestampTz stored_at; /* of the youngest event purged, or DT_NOBEGIN */
 } LogHorizon;
 

@@ -22,6 +22,7 @@
 #include "access/visibilitymap.h"
 #include "access/xact.h"
 #include "core/names.h"
+#include "core/testing.h"
 #include "events/reader.h"
 #include "storage/bufmgr.h"
 #include "storage/lock.h"
@@ -442,22 +443,30 @@ others_may_be_publishing(void)
 }
 
 Cursor
-cursor_after(LogExtent extent)
+cursor_since(TimestampTz time)
 {
 	Cursor cursor = {0};
-	ReadOptions options = {.extent = extent};
+	ReadOptions options = {.extent = log_extent()};
+	bool all_have_ended = !others_may_be_publishing();
 	LogReader *reader;
 
-	if (!others_may_be_publishing())
-		return (Cursor){.high_water = extent.last};
-
+	/* Before the search, so that an event which commits too late for that stays pending. */
 	CommandCounterIncrement();
 	options.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	reader = reader_begin(&cursor, &options);
-	reader->skip_all_visible = true;
-	while (reader_peek(reader, UNBOUNDED) != NULL)
-		reader_advance(reader);
-	cursor = reader_end(reader);
+	if (time != DT_NOEND)
+		options.extent.last = log_position_at(time, options.extent.last) - 1;
+	TEST_POINT("position_found");
+
+	if (all_have_ended)
+		cursor.high_water = options.extent.last;
+	else
+	{
+		reader = reader_begin(&cursor, &options);
+		reader->skip_all_visible = true;
+		while (reader_peek(reader, UNBOUNDED) != NULL)
+			reader_advance(reader);
+		cursor = reader_end(reader);
+	}
 	UnregisterSnapshot(options.snapshot);
 	return cursor;
 }

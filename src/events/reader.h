@@ -47,7 +47,7 @@ extern int64 reader_examined(const LogReader *reader);
 /* Returns the cursor that covers all that is still unread. */
 extern Cursor reader_end(LogReader *reader);
 
-/* A cursor past extent.last, but for what has yet to commit. */
-extern Cursor cursor_after(LogExtent extent);
+/* A cursor past the events stored before that time, but for what has yet to commit.  DT_NOEND is past all. */
+extern Cursor cursor_since(TimestampTz time);
 
 #endif

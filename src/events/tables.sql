@@ -31,6 +31,7 @@ CREATE TABLE outbox.event_horizon (
 	high_water bigint NOT NULL,			-- with pending, purging's own cursor
 	pending bigint[],
 	kept_from bigint,					-- the first event that it passed and had to leave
+	revisit_from bigint,				-- how far it has come in looking at those again
 	stored_at timestamptz NOT NULL		-- of the youngest event purged
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_horizon', '');

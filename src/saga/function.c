@@ -11,7 +11,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/trigger.h"
+#include "core/transaction.h"
 #include "core/args.h"
 #include "core/handler.h"
 #include "core/names.h"
@@ -156,7 +156,6 @@ pin_search_path(const Definition *definition)
 Jsonb *
 function_call(const Definition *definition, const Operation *operation, int64 timeout, Jsonb *command)
 {
-	ConstraintsSetStmt all_immediate = {.type = T_ConstraintsSetStmt, .deferred = false};
 	Oid function;
 	Oid owner;
 	Oid maintainer;
@@ -182,7 +181,7 @@ function_call(const Definition *definition, const Operation *operation, int64 ti
 									  (TEST_DISABLED("saga_restriction") ? 0 : SECURITY_RESTRICTED_OPERATION));
 	guc_level = NewGUCNestLevel();
 	pin_search_path(definition);
-	AfterTriggerSetState(&all_immediate);
+	set_all_constraints(false);
 
 	handler_lookup(&handler, operation->function, JSONBOID, JSONBOID);
 	if (handler.fn_oid != function)

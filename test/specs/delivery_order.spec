@@ -17,6 +17,7 @@ session slow
 step slow_begin { BEGIN; }
 step slow_a1    { SELECT FROM put('a1'); }
 step slow_a2    { SELECT FROM put('a2'); }
+step slow_topic { SELECT FROM outbox.alter_subscription('s', ARRAY['s.*', 'added']), put('n1', 'added'); }
 step slow_undo  { SAVEPOINT s; SELECT FROM put('a0'); ROLLBACK TO s; }
 step slow_end   { COMMIT; }
 step slow_abort { ROLLBACK; }
@@ -64,3 +65,6 @@ permutation snapshot slow_a1 consume own_a4 consume end consume
 # It fails if the lane has moved since.
 permutation slow_a1 snapshot other consume abort
 permutation slow_a1 serial other consume abort
+
+# A topic applies to what its own transaction publishes.
+permutation slow_begin slow_topic quick_b1 consume slow_end consume

@@ -102,4 +102,27 @@ $publisher->finish;
 is(sql($node, $consume),                                         '1', 'and comes back for what was in it');
 is(sql($node, q{SELECT payload FROM outbox.consume('from_now')}), '1', 'as does a subscription made meanwhile');
 
+# Runs CALL, and commits OTHER while it stands at an injection point.
+sub commit_during
+{
+	my ($point, $call, $other) = @_;
+	my ($holder, $caller) = (session($node), session($node));
+
+	$holder->query("SELECT pg_advisory_lock(hashtext('$point'))");
+	$caller->start("SET outbox.test_block = '$point'; $call");
+	$caller->wait_until_blocked($node);
+	sql($node, $other);
+	$holder->quit;
+	return $caller->finish;
+}
+
+my $since = sql($node, 'SELECT clock_timestamp()');
+sql($node, q{BEGIN; SELECT outbox.publish('still', '3'); PREPARE TRANSACTION 'race'; SELECT outbox.publish('still', '4')});
+commit_during('position_found', "SELECT outbox.seek('still', '$since')", q{COMMIT PREPARED 'race'});
+is(sql($node, $consume), '3 4', 'a seek keeps an event that commits while it searches');
+
+$publisher->query(q{BEGIN; SELECT outbox.alter_subscription('still', '{still,added}'); SELECT outbox.publish('added', '5'); PREPARE TRANSACTION 'race'});
+is(commit_during('subscription_read', $consume, q{COMMIT PREPARED 'race'}) . sql($node, $consume),
+	'5', 'a read that began under the old topics does not pass an event of a new one');
+
 done_testing();
