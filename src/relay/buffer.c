@@ -51,18 +51,11 @@ xstrndup(const char *text, size_t length)
 	return check_allocation(strndup(text, length));
 }
 
-/* Makes room for this many more bytes and a NUL, and returns where they go. */
-static char *
-reserve(Buffer *buffer, size_t length)
+void
+buffer_grow(Buffer *buffer, size_t length)
 {
-	size_t needed = buffer->length + length + 1;
-
-	if (buffer->data == NULL || needed > buffer->capacity)
-	{
-		buffer->capacity = Max(needed, Max(2 * buffer->capacity, INITIAL_CAPACITY));
-		buffer->data = xrealloc(buffer->data, buffer->capacity);
-	}
-	return buffer->data + buffer->length;
+	buffer->capacity = Max(buffer->length + length + 1, Max(2 * buffer->capacity, INITIAL_CAPACITY));
+	buffer->data = xrealloc(buffer->data, buffer->capacity);
 }
 
 void
@@ -71,7 +64,7 @@ buffer_reset(Buffer *buffer)
 	if (buffer->capacity > MAX_IDLE_CAPACITY)
 		buffer_free(buffer);
 	buffer->length = 0;
-	*reserve(buffer, 0) = '\0';
+	*buffer_reserve(buffer, 0) = '\0';
 }
 
 void
@@ -79,28 +72,6 @@ buffer_free(Buffer *buffer)
 {
 	free(buffer->data);
 	*buffer = (Buffer){0};
-}
-
-void
-buffer_append(Buffer *buffer, const void *bytes, size_t length)
-{
-	char *end = reserve(buffer, length);
-
-	memcpy(end, bytes, length);
-	end[length] = '\0';
-	buffer->length += length;
-}
-
-void
-buffer_append_text(Buffer *buffer, const char *text)
-{
-	buffer_append(buffer, text, strlen(text));
-}
-
-void
-buffer_append_char(Buffer *buffer, char character)
-{
-	buffer_append(buffer, &character, 1);
 }
 
 void
@@ -113,7 +84,7 @@ buffer_vprintf(Buffer *buffer, const char *format, va_list arguments)
 	length = vsnprintf(NULL, 0, format, copy);
 	va_end(copy);
 	length = Max(length, 0);
-	(void) vsnprintf(reserve(buffer, (size_t) length), (size_t) length + 1, format, arguments);
+	(void) vsnprintf(buffer_reserve(buffer, (size_t) length), (size_t) length + 1, format, arguments);
 	buffer->length += (size_t) length;
 }
 
@@ -201,7 +172,7 @@ is_plain_in_header(unsigned char byte)
 void
 buffer_append_base64(Buffer *buffer, const void *bytes, size_t length)
 {
-	char *end = reserve(buffer, (length + 2) / 3 * 4);
+	char *end = buffer_reserve(buffer, (length + 2) / 3 * 4);
 
 	buffer->length += (size_t) EVP_EncodeBlock((unsigned char *) end, bytes, (int) length);
 }

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "relay/log.h"
 
@@ -30,9 +31,6 @@ extern char *xstrndup(const char *text, size_t length);
 
 extern void buffer_reset(Buffer *buffer);
 extern void buffer_free(Buffer *buffer);
-extern void buffer_append(Buffer *buffer, const void *bytes, size_t length);
-extern void buffer_append_text(Buffer *buffer, const char *text);
-extern void buffer_append_char(Buffer *buffer, char character);
 extern void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 extern void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 
@@ -49,5 +47,40 @@ extern bool is_plain_in_url(unsigned char byte);
 
 /* What CloudEvents leaves alone in an HTTP or NATS header. */
 extern bool is_plain_in_header(unsigned char byte);
+
+/* These are inline because every event takes dozens of them, mostly with constants. */
+
+extern void buffer_grow(Buffer *buffer, size_t length);
+
+/* Makes room for this many more bytes and a NUL, and returns where they go. */
+static inline char *
+buffer_reserve(Buffer *buffer, size_t length)
+{
+	if (buffer->data == NULL || buffer->length + length >= buffer->capacity)
+		buffer_grow(buffer, length);
+	return buffer->data + buffer->length;
+}
+
+static inline void
+buffer_append(Buffer *buffer, const void *bytes, size_t length)
+{
+	char *end = buffer_reserve(buffer, length);
+
+	buffer->length += length;
+	memcpy(end, bytes, length);
+	end[length] = '\0';
+}
+
+static inline void
+buffer_append_text(Buffer *buffer, const char *text)
+{
+	buffer_append(buffer, text, strlen(text));
+}
+
+static inline void
+buffer_append_char(Buffer *buffer, char character)
+{
+	buffer_append(buffer, &character, 1);
+}
 
 #endif

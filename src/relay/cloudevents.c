@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#define SPEC_VERSION "1.0"
 #define MAX_ATTRIBUTES 10
 #define MICROSECONDS 1000000
 
@@ -45,31 +46,55 @@ add_attribute(EventHeader *next, const char *name, const char *value)
 	return next;
 }
 
+static void
+append_source(Buffer *buffer, const Event *event)
+{
+	buffer_append_text(buffer, "/outbox/");
+	buffer_append_percent_encoded(buffer, event->topic, is_plain_in_url);
+}
+
+/* Adds the attributes that an event may lack, and ends the list. */
+static void
+add_extensions(EventHeader *next, const Event *event)
+{
+	static char version[24];
+
+	next = add_attribute(next, "partitionkey", event->key);
+	if (event->has_version)
+	{
+		(void) snprintf(version, sizeof(version), "%" PRId64, event->version);
+		next = add_attribute(next, "outboxversion", version);
+	}
+	if (event->headers_json != NULL)
+	{
+		next = add_attribute(next, "outboxheaders", event->headers_json);
+		next = add_attribute(next, "traceparent", event_header(event, "traceparent"));
+		next = add_attribute(next, "tracestate", event_header(event, "tracestate"));
+	}
+	next->name = NULL;
+}
+
+const char *
+cloudevent_type(const Event *event)
+{
+	return event->type ? event->type : event->topic;
+}
+
 const EventHeader *
 cloudevent_attributes(const Event *event)
 {
 	static EventHeader attributes[MAX_ATTRIBUTES + 1];
 	static Buffer source;
-	static char version[24];
 	EventHeader *next = attributes;
 
 	buffer_reset(&source);
-	buffer_append_text(&source, "/outbox/");
-	buffer_append_percent_encoded(&source, event->topic, is_plain_in_url);
-	if (event->has_version)
-		(void) snprintf(version, sizeof(version), "%" PRId64, event->version);
-
-	next = add_attribute(next, "specversion", "1.0");
+	append_source(&source, event);
+	next = add_attribute(next, "specversion", SPEC_VERSION);
 	next = add_attribute(next, "id", event->id);
 	next = add_attribute(next, "source", source.data);
-	next = add_attribute(next, "type", event->type ? event->type : event->topic);
+	next = add_attribute(next, "type", cloudevent_type(event));
 	next = add_attribute(next, "time", format_time(event->published_at));
-	next = add_attribute(next, "partitionkey", event->key);
-	next = add_attribute(next, "outboxversion", event->has_version ? version : NULL);
-	next = add_attribute(next, "outboxheaders", event->headers_json);
-	next = add_attribute(next, "traceparent", event_header(event, "traceparent"));
-	next = add_attribute(next, "tracestate", event_header(event, "tracestate"));
-	next->name = NULL;
+	add_extensions(next, event);
 	return attributes;
 }
 
@@ -82,12 +107,25 @@ cloudevent_content_type(const Event *event)
 void
 cloudevent_append_json(Buffer *buffer, const Event *event)
 {
-	buffer_append_text(buffer, "{\"");
-	for (const EventHeader *attribute = cloudevent_attributes(event); attribute->name; attribute++)
+	EventHeader extensions[MAX_ATTRIBUTES + 1];
+
+	/* The id, source and time hold nothing that needs escaping. */
+	buffer_append_text(buffer, "{\"specversion\":\"" SPEC_VERSION "\",\"id\":\"");
+	buffer_append(buffer, event->id, UUID_TEXT_SIZE - 1);
+	buffer_append_text(buffer, "\",\"source\":\"");
+	append_source(buffer, event);
+	buffer_append_text(buffer, "\",\"type\":");
+	buffer_append_json_string(buffer, cloudevent_type(event));
+	buffer_append_text(buffer, ",\"time\":\"");
+	buffer_append_text(buffer, format_time(event->published_at));
+	buffer_append_text(buffer, "\",\"");
+
+	add_extensions(extensions, event);
+	for (const EventHeader *extension = extensions; extension->name; extension++)
 	{
-		buffer_append_text(buffer, attribute->name);
+		buffer_append_text(buffer, extension->name);
 		buffer_append_text(buffer, "\":");
-		buffer_append_json_string(buffer, attribute->value);
+		buffer_append_json_string(buffer, extension->value);
 		buffer_append_text(buffer, ",\"");
 	}
 	buffer_append_text(buffer, "datacontenttype\":\"");

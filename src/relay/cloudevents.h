@@ -15,6 +15,7 @@
  */
 extern const EventHeader *cloudevent_attributes(const Event *event);
 
+extern const char *cloudevent_type(const Event *event);
 extern const char *cloudevent_content_type(const Event *event);
 
 /* Appends the event in the JSON format, on one line, without a line break. */

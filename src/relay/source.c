@@ -48,8 +48,8 @@ static enum
 } subscription_state;
 
 static bool may_have_work = true;
-static int empty_leases; /* in a row */
-static int64_t lease_at;
+static int empty_looks; /* in a row */
+static int64_t look_at;
 static int64_t last_delivery_at;
 static bool drain_was_checked;
 static bool is_drained;
@@ -134,7 +134,7 @@ on_finished(PGresult *result)
 
 	/* Its lane is free again. */
 	may_have_work = true;
-	lease_at = 0;
+	look_at = 0;
 }
 
 static void
@@ -250,21 +250,27 @@ tend_delivery(Delivery *delivery)
 /* Looking for work */
 
 static void
+back_off_from_looking(void)
+{
+	empty_looks = Min(empty_looks + 1, MAX_POLL_INTERVAL_MS);
+	look_at = now_ms() + empty_looks;
+}
+
+static void
 on_leased(PGresult *result)
 {
+	may_have_work = false;
+	drain_was_checked = false;
 	if (PQntuples(result) == 0)
 	{
-		may_have_work = false;
-		drain_was_checked = false;
-		empty_leases = Min(empty_leases + 1, MAX_POLL_INTERVAL_MS);
-		lease_at = now_ms() + empty_leases;
+		back_off_from_looking();
 		return;
 	}
 	subject = delivery_create(result);
 	on_extended(result);
 	subject->ack_at = now_ms() + PARTIAL_ACK_INTERVAL_MS;
 	dispatch_accept(subject);
-	empty_leases = 0;
+	empty_looks = 0;
 }
 
 static void
@@ -288,9 +294,17 @@ on_waited(PGresult *result)
 
 	/* wait() may be right only in that there could be work; do not spin on that. */
 	if (!result_is_true(result))
-		empty_leases = 0;
-	if (empty_leases <= 2)
-		lease_at = 0;
+		empty_looks = 0;
+	if (empty_looks <= 2)
+		look_at = 0;
+}
+
+static void
+on_polled(PGresult *result)
+{
+	may_have_work = result_is_true(result);
+	if (!may_have_work)
+		back_off_from_looking();
 }
 
 static void
@@ -320,11 +334,16 @@ look_for_work(void)
 	if (!is_due(dispatch_paused_until()))
 		return;
 
-	/* wait() would keep acks off the connection, so poll while any may come. */
-	if (may_have_work || held.first != NULL)
+	if (may_have_work)
 	{
-		if (is_due(lease_at))
+		if (is_due(look_at))
 			lease();
+	}
+	else if (held.first != NULL)
+	{
+		/* Waiting would keep acks off the connection, and an empty lease is dear to plan. */
+		if (is_due(look_at))
+			RUN(on_polled, NULL, "SELECT outbox.wait($1, '0')", options->subscription);
 	}
 	else if (options->drain && !drain_was_checked &&
 			 (!options->maintain || maintain_has_run_since(last_delivery_at)))

@@ -10,7 +10,14 @@ from datetime import datetime
 from pathlib import Path
 
 CONNECTIONS = 32
+LANES = 4
 PAYLOAD = '{"order": 1, "amount": 30}'
+
+# What the relay sends with it.
+EVENT_ID = '0190a6f2-5c1e-7b3a-8f40-2d9e6c1b7a55'
+HEADERS = {'User-Agent': 'wrk', 'Accept': '*/*', 'Content-Type': 'application/json', 'Idempotency-Key': EVENT_ID,
+           'ce-specversion': '1.0', 'ce-id': EVENT_ID, 'ce-source': '/outbox/orders', 'ce-type': 'orders',
+           'ce-time': '2026-03-01T09:30:00.123456Z', 'ce-partitionkey': 'key-100'}
 
 NGINX = """
     daemon off; pid nginx.pid; worker_processes 1;
@@ -90,18 +97,26 @@ class Backlog:
     def command(self, sink, *flags):
         return ['outbox-relay', '--database', self.db.conninfo(), '--subscription', 'bench', '--sink', sink, *flags]
 
-    def bare_rate(self):
-        self.rewind()
+    def bare_rate(self, lanes=1):
+        self.rewind(lanes)
         started = time.perf_counter()
         while self.app.run("SELECT * FROM outbox.lease('bench', 1000)"):
             self.app.run('SELECT outbox.ack(%s::uuid)', self.app.cursor.fetchone()[-1])
         return self.count / (time.perf_counter() - started)
 
-    def relay_rate(self, sink, *flags, output=subprocess.DEVNULL):
-        self.rewind()
+    def relay_rate(self, sink, *flags, output=subprocess.DEVNULL, lanes=1):
+        self.rewind(lanes)
         started = time.perf_counter()
         subprocess.run(self.command(sink, '--drain', *flags), env=environment(), stdout=output, check=True)
         return self.count / (time.perf_counter() - started)
+
+
+def to_file(backlog, lanes):
+    with tempfile.TemporaryFile() as output:
+        rate = backlog.relay_rate('stdout', output=output, lanes=lanes)
+        output.seek(0)
+        assert sum(1 for _ in output) == backlog.count
+    return rate
 
 
 def to_pipe(backlog):
@@ -119,7 +134,8 @@ def to_database(bench, backlog):
 
 
 def wrk_rate(folder, url, seconds):
-    (folder / 'post.lua').write_text(f"wrk.method = 'POST'\nwrk.body = '{PAYLOAD}'\n")
+    headers = ''.join(f"wrk.headers['{name}'] = '{value}'\n" for name, value in HEADERS.items())
+    (folder / 'post.lua').write_text(f"wrk.method = 'POST'\nwrk.body = '{PAYLOAD}'\n{headers}")
     output = subprocess.run(['wrk', '-t1', f'-c{CONNECTIONS}', f'-d{seconds}s', '-s', folder / 'post.lua', url],
                             text=True, stdout=subprocess.PIPE, check=True).stdout
     return float(re.findall(r'Requests/sec:\s*([\d.]+)', output)[0])
@@ -150,17 +166,23 @@ def peak_memory(backlog, url):
 
 
 def run(bench):
-    backlog = Backlog(bench, bench.scaled(200_000, least=1000))
-    bare, piped, imported = bench.rounds(backlog.bare_rate, lambda: to_pipe(backlog),
-                                         lambda: to_database(bench, backlog))
-    bench.rate('relay to stdout', piped, 'lease + ack', bare, at_least=0.7)
+    backlog = Backlog(bench, bench.scaled(500_000, least=1000))
+    bare, filed, piped = bench.rounds(backlog.bare_rate, lambda: to_file(backlog, 1), lambda: to_pipe(backlog))
+    bench.rate('relay to stdout, a file', filed, 'lease + ack', bare, at_least=0.7)
+    bench.rate('relay to stdout, a pipe to wc', piped, 'lease + ack', bare, at_least=0.7)
+
+    # With a second lane the database prepares one batch while the relay writes another.
+    bare, filed = bench.rounds(lambda: backlog.bare_rate(LANES), lambda: to_file(backlog, LANES))
+    bench.rate(f'relay to stdout, a file, {LANES} lanes', filed, 'lease + ack', bare, at_least=0.7)
+
+    short = Backlog(bench, bench.scaled(100_000, least=1000))
+    bare, imported = bench.rounds(short.bare_rate, lambda: to_database(bench, short))
     bench.rate('relay to postgresql://', imported, 'lease + ack', bare, at_least=0.25)
 
     with tempfile.TemporaryDirectory() as name, nginx(Path(name), WEBHOOK) as port:
         url = f'http://127.0.0.1:{port}'
-        short = Backlog(bench, bench.scaled(50_000, least=1000))
         posted, wrk = bench.rounds(lambda: short.relay_rate(url, f'--concurrency={CONNECTIONS}'),
                                    lambda: wrk_rate(Path(name), url, bench.scaled(2)))
         bench.rate(f'relay to nginx, {CONNECTIONS} connections', posted, 'wrk', wrk, at_least=0.5)
         bench.figure('commit to webhook at 1,000/s, p99', latency_p99(bench, Path(name), url), 'ms', at_most=20)
-        bench.figure('relay memory, 64 lanes', peak_memory(backlog, url), 'MiB', at_most=64)
+        bench.figure('relay memory, 64 lanes', peak_memory(short, url), 'MiB', at_most=64)

@@ -276,7 +276,7 @@ build_properties(AmqpSink *amqp, const Event *event, amqp_basic_properties_t *pr
 		.delivery_mode = AMQP_DELIVERY_PERSISTENT,
 		.message_id = amqp_cstring_bytes(event->id),
 		.timestamp = (uint64_t) Max(event->published_at / 1000000, 0),
-		.type = amqp_cstring_bytes(event->type ? event->type : event->topic)};
+		.type = amqp_cstring_bytes(cloudevent_type(event))};
 
 	/* Text can grow past 255 bytes on its way from the database's encoding. */
 	if (properties->type.len > MAX_SHORT_STRING)
