@@ -58,6 +58,22 @@ subtest 'the mapping' => sub {
 
 subtest 'a silent cluster' => sub { outlasts_silence($node, $kafka) };
 
+subtest 'a cluster that goes away while nothing is in flight' => sub {
+	subscribe($node, 'idle', 'max_attempts => 1', topic => 'orders');
+	my $relay     = start_relay($node, 'idle', $url, flags => [qw(--timeout 1h)]);
+	my @published = publish_series($node, 'orders', 10);
+
+	wait_until_delivered($node, 'idle');
+	$kafka->stop;
+	push @published, publish_series($node, 'orders', 10);
+	$relay->wait_for_log(qr/warning: sink: /);
+	pass('is logged before any message times out');
+	$kafka->start;
+	wait_until_delivered($node, 'idle');
+	is($relay->stop . '|' . failures($node, 'idle'), '0|0', 'and costs no attempt');
+	is_complete_and_ordered([ $kafka->received ], \@published, 'nothing is lost or reordered');
+};
+
 my $single = OutboxTest::Sink::Kafka->new(brokers => 1, partitions => 1);
 
 subtest 'errors that are the fault of no event' => sub {

@@ -25,6 +25,7 @@
 #define PROPERTIES_VARIABLE "OUTBOX_KAFKA_PROPERTIES"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define ERROR_SIZE 512
+#define RECONNECT_GRACE_MS 2000
 
 typedef struct KafkaSink
 {
@@ -37,9 +38,12 @@ typedef struct KafkaSink
 
 	rd_kafka_t *producer; /* NULL after a fatal error, until the next event */
 	rd_kafka_queue_t *queue;
+	rd_kafka_topic_t *last_topic; /* or NULL */
 	int in_producer;
 	bool has_confirmed;
-	Buffer last_error; /* says why messages time out */
+	bool has_lost_brokers; /* since the last confirmation */
+	int64_t outage_at;	   /* when to report that, or 0 */
+	Buffer last_error;	   /* says why messages time out */
 
 	/*
 	 * A broker refuses a whole batch for the sake of one record. Its events
@@ -102,6 +106,8 @@ on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *argum
 	if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
 		kafka->has_confirmed = true;
+		kafka->has_lost_brokers = false;
+		kafka->outage_at = 0;
 		kafka->last_error.length = 0;
 		sink_confirmed(event);
 	}
@@ -130,9 +136,33 @@ on_error(rd_kafka_t *producer, int error, const char *reason, void *argument)
 		buffer_append_text(&kafka->last_error, reason);
 	}
 
-	/* Say so now, and not when messages time out. Brokers also close idle connections. */
+	/* Say so now, and not when messages time out. */
 	if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && (kafka->in_producer > 0 || !kafka->has_confirmed))
 		broker_report(NULL, OUTCOME_DOWN, kafka->broker.data, kafka->last_error.data);
+	else if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+		kafka->has_lost_brokers = true;
+}
+
+/*
+ * Brokers close idle connections, so losing them all while idle is an outage
+ * only if the next messages go unanswered. The library may not say it again.
+ */
+static void
+watch_lost_brokers(KafkaSink *kafka)
+{
+	if (!kafka->has_lost_brokers || kafka->in_producer == 0)
+	{
+		kafka->outage_at = 0;
+		return;
+	}
+	if (kafka->outage_at == 0)
+		kafka->outage_at = now_ms() + RECONNECT_GRACE_MS;
+	loop_wake_at(kafka->outage_at);
+	if (now_ms() >= kafka->outage_at)
+	{
+		kafka->has_lost_brokers = false;
+		broker_report(NULL, OUTCOME_DOWN, kafka->broker.data, kafka->last_error.data);
+	}
 }
 
 /* The library logs every failed try; the relay logs an outage once. */
@@ -181,6 +211,9 @@ stop_producer(KafkaSink *kafka)
 {
 	if (kafka->producer == NULL)
 		return;
+	if (kafka->last_topic != NULL)
+		rd_kafka_topic_destroy(kafka->last_topic);
+	kafka->last_topic = NULL;
 	rd_kafka_queue_destroy(kafka->queue);
 	rd_kafka_destroy(kafka->producer);
 	kafka->producer = NULL;
@@ -218,6 +251,20 @@ is_topic_name(const char *name)
 	return name[length] == '\0' && length <= MAX_TOPIC_BYTES && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
+/* A handle asks for a new topic's leaders at once; producing by name waits up to a second for a timer. */
+static bool
+choose_topic(KafkaSink *kafka, const char *name)
+{
+	rd_kafka_topic_t *previous = kafka->last_topic;
+
+	if (previous != NULL && strcmp(rd_kafka_topic_name(previous), name) == 0)
+		return true;
+	kafka->last_topic = rd_kafka_topic_new(kafka->producer, name, NULL);
+	if (previous != NULL)
+		rd_kafka_topic_destroy(previous);
+	return kafka->last_topic != NULL;
+}
+
 /* Returns false if the event has its outcome already. */
 static bool
 produce(KafkaSink *kafka, Event *event)
@@ -236,9 +283,14 @@ produce(KafkaSink *kafka, Event *event)
 		report(kafka, event, OUTCOME_DOWN, "could not start a producer");
 		return false;
 	}
+	if (!choose_topic(kafka, topic))
+	{
+		report(kafka, event, OUTCOME_DOWN, rd_kafka_err2str(rd_kafka_last_error()));
+		return false;
+	}
 
 	headers = build_headers(event);
-	error = rd_kafka_producev(kafka->producer, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_OPAQUE(event),
+	error = rd_kafka_producev(kafka->producer, RD_KAFKA_V_RKT(kafka->last_topic), RD_KAFKA_V_OPAQUE(event),
 							  RD_KAFKA_V_KEY(event->key, event->key ? strlen(event->key) : 0),
 							  RD_KAFKA_V_VALUE((void *) event->body, event->body_length),
 							  RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
@@ -272,6 +324,7 @@ kafka_flush(Sink *sink)
 	}
 	while (kafka->suspects.head == NULL && kafka->on_trial == NULL && kafka->waiting.head != NULL)
 		produce(kafka, queue_pop(&kafka->waiting));
+	watch_lost_brokers(kafka);
 }
 
 static void

@@ -1,5 +1,8 @@
 """librdkafka's mock cluster, which listens on loopback, as a coprocess."""
 import ctypes
+import os
+import socket
+import stat
 import sys
 
 import coprocess
@@ -13,6 +16,15 @@ for function in ('conf_new', 'new', 'mock_cluster_new'):
 library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
 
 
+def answer_without_delay():
+    """As Kafka does.  The mock leaves Nagle's algorithm on, and its connections inherit this from its listeners."""
+    for number in map(int, os.listdir('/proc/self/fd')):
+        if number > 2 and os.path.exists(f'/proc/self/fd/{number}') and stat.S_ISSOCK(os.fstat(number).st_mode):
+            with socket.socket(fileno=os.dup(number)) as listener:
+                if listener.family == socket.AF_INET:
+                    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
 class Cluster:
     def __init__(self, brokers):
         self.brokers = range(1, brokers + 1)
@@ -20,6 +32,7 @@ class Cluster:
         library.rd_kafka_conf_set(conf, b'log_level', b'0', None, 0)
         owner = ctypes.c_void_p(library.rd_kafka_new(0, conf, None, 0))
         self.handle = ctypes.c_void_p(library.rd_kafka_mock_cluster_new(owner, brokers))
+        answer_without_delay()
 
     def addresses(self):
         return library.rd_kafka_mock_cluster_bootstraps(self.handle).decode()
