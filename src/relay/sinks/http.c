@@ -31,7 +31,7 @@ typedef struct HttpSink
 	Buffer name;
 	Buffer value;
 
-	/* See may_be_wrong_secret(). */
+	/* See may_be_misconfigured(). */
 	bool has_confirmed;
 	bool has_rejected_several;
 	char first_rejected_id[UUID_TEXT_SIZE];
@@ -95,12 +95,12 @@ http_send(Sink *sink, Event *event)
 }
 
 /*
- * Many receivers answer 400 to a bad signature.
- * So until something is confirmed, a 400 blames an event only
+ * Many receivers answer 400 to a bad signature, and servers to plain HTTP on
+ * their TLS port. So until something is confirmed, a 400 blames an event only
  * if it has failed before, or is the only one to get that answer, twice.
  */
 static bool
-may_be_wrong_secret(HttpSink *http, const Event *event)
+may_be_misconfigured(HttpSink *http, const Event *event)
 {
 	if (http->has_confirmed || event->attempt > 1)
 		return false;
@@ -132,7 +132,7 @@ report_status(HttpSink *http, const HttpRequest *request, Event *event)
 	switch (request->status)
 	{
 		case 400:
-			report = http->signer && may_be_wrong_secret(http, event) ? sink_in_doubt : sink_refused;
+			report = may_be_misconfigured(http, event) ? sink_in_doubt : sink_refused;
 			break;
 		case 412:
 		case 413:
