@@ -127,7 +127,9 @@ void
 fatal(ExitCode code, const char *format, ...)
 {
 	WRITE_MESSAGE("error: ", "\n");
-	exit((int) code);
+
+	/* Nothing has been closed, and a library's exit handler would run beside its threads. */
+	_Exit((int) code);
 }
 
 void

@@ -24,6 +24,7 @@ use strict;
 use warnings;
 
 use Exporter          qw(import);
+use List::Util        qw(any);
 use OutboxTest        qw(:all);
 use OutboxTest::Relay qw(:all);
 use Test::More;
@@ -129,11 +130,13 @@ sub survives_kills
 		my $before = $backlog->();
 		my $relay  = start_relay(relay_arguments('kills', flags => \@flags));
 
-		poll_until('the relay to be under way', sub { $backlog->() < $before });
+		# A quick sink would be done within one of poll_until's pauses.
+		poll_until('the relay to be under way', sub { any { $backlog->() < $before } 1 .. 200 });
 		is($relay->stop('KILL'), 137, 'the relay is killed');
 	}
 	$watcher->quit;
 
+	push @published, publish_series($node, 'orders', 10);
 	my $relay = start_relay(relay_arguments('kills', flags => \@flags));
 	poll_sql($node, q{SELECT backlog + retrying + outbox.open_leases(name) FROM outbox.subscriptions WHERE name = 'kills'},
 		'0');
