@@ -21,7 +21,10 @@ import sys
 import time
 
 port, folder, *certificate = sys.argv[1:]
-requests = os.open(f"{folder}/requests", os.O_WRONLY | os.O_APPEND)
+requests = os.open(f"{folder}/requests", os.O_RDWR | os.O_APPEND)
+
+# SIGKILL can cut a write short.  That request had no answer, and must not spoil the next one's line.
+os.ftruncate(requests, os.pread(requests, os.fstat(requests).st_size, 0).rfind(b"\n") + 1)
 
 
 def current_answer():
