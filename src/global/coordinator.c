@@ -22,7 +22,7 @@
 
 #define SELECT_GLOBAL "SELECT protocol, decision, deadline, coordinator = $2 FROM outbox.global_transaction WHERE id = $1"
 
-static const char *const protocol_names[] = {"2pc", "tcc", NULL};
+const char *const protocol_names[] = {"2pc", "tcc", NULL};
 const char *const decision_names[] = {"commit", "abort", NULL};
 
 /* The first subtransaction, not rolled back, that wrote a 2PC record. */

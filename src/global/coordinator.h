@@ -25,6 +25,7 @@ typedef enum Decision
 } Decision;
 
 /* For arg_choice(). */
+extern const char *const protocol_names[];
 extern const char *const decision_names[];
 
 typedef struct GlobalRecord
@@ -46,7 +47,10 @@ extern void global_require_own(const GlobalRecord *global);
 /* The current transaction is flushed when it commits, and for 2PC it cannot be prepared. */
 extern void global_must_commit(const GlobalRecord *global);
 
-/* Aborts that transaction, or with NULL a batch, if past the timeout and not locked.  Says whether it did. */
-extern bool global_abort_expired(const pg_uuid_t *id);
+/*
+ * Aborts that transaction, or with NULL a batch, if past the timeout and not locked.  Says whether it did.
+ * A batch is of one protocol: a TCC abort publishes, and so may wait for a lock that only a 2PC abort can free.
+ */
+extern bool global_abort_expired(Protocol protocol, const pg_uuid_t *id);
 
 #endif

@@ -182,13 +182,13 @@ outbox_decide(PG_FUNCTION_ARGS)
 }
 
 bool
-global_abort_expired(const pg_uuid_t *id)
+global_abort_expired(Protocol protocol, const pg_uuid_t *id)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	SqlResult *expired = sql_run("SELECT id FROM outbox.global_transaction"
 								 " WHERE decided_at IS NULL AND deadline <= $1 AND coordinator = $2 AND ($3 IS NULL OR id = $3)"
-								 " ORDER BY deadline LIMIT " EXPIRED_BATCH " FOR UPDATE SKIP LOCKED",
-								 SQL_TIME(now), SQL_CSTRING(coordinator_fingerprint()), SQL_UUID(id));
+								 " AND protocol = $4 ORDER BY deadline LIMIT " EXPIRED_BATCH " FOR UPDATE SKIP LOCKED",
+								 SQL_TIME(now), SQL_CSTRING(coordinator_fingerprint()), SQL_UUID(id), SQL_CSTRING(protocol_names[protocol]));
 
 	for (uint64 row = 0; row < expired->count; row++)
 	{

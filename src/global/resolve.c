@@ -120,7 +120,7 @@ resolve_one(const pg_uuid_t *id)
 		warn_of_inherited();
 		return false;
 	}
-	if (global.decision == DECISION_NONE && global_abort_expired(id))
+	if (global.decision == DECISION_NONE && global_abort_expired(global.protocol, id))
 		procedure_commit();
 
 	if (global.protocol == PROTOCOL_TCC)
@@ -130,6 +130,13 @@ resolve_one(const pg_uuid_t *id)
 	return is_finished(id);
 }
 
+static void
+abort_all_expired(Protocol protocol)
+{
+	for (int batch = 0; batch < MAX_BATCHES && global_abort_expired(protocol, NULL); batch++)
+		procedure_commit();
+}
+
 static bool
 resolve_all(void)
 {
@@ -137,15 +144,16 @@ resolve_all(void)
 	SqlResult *left;
 	ListCell *cell;
 
-	for (int batch = 0; batch < MAX_BATCHES && global_abort_expired(NULL); batch++)
-		procedure_commit();
-	exchange_commands(NULL);
-
+	abort_all_expired(PROTOCOL_2PC);
 	foreach(cell, resolver_participants())
 		participants = lappend(participants, &((KnownParticipant *) lfirst(cell))->participant);
 
 	/* Known work comes first: a sweep that hangs at one participant would hold up the others' locks. */
 	(void) finish_at(sweep(finish_at(participants)));
+
+	/* TCC comes last: it uses the event log, which may be locked until a prepared branch has ended. */
+	abort_all_expired(PROTOCOL_TCC);
+	exchange_commands(NULL);
 
 	left = sql_run("SELECT coordinator <> $1 FROM outbox.global_branch WHERE due_at IS NOT NULL"
 				   " UNION SELECT true FROM outbox.global_transaction WHERE decided_at IS NULL AND coordinator <> $1 ORDER BY 1 DESC",

@@ -159,9 +159,15 @@ resolve_branches(void)
 }
 
 static bool
-abort_expired(void)
+abort_expired_2pc(void)
 {
-	return global_abort_expired(NULL);
+	return global_abort_expired(PROTOCOL_2PC, NULL);
+}
+
+static bool
+abort_expired_tcc(void)
+{
+	return global_abort_expired(PROTOCOL_TCC, NULL);
 }
 
 static bool
@@ -216,7 +222,8 @@ purge_finished(void)
 }
 
 const MaintenanceStep global_steps[] = {
-	{.name = "global timeouts", .run = abort_expired, .period_ms = 200},
+	{.name = "2pc timeouts", .run = abort_expired_2pc, .period_ms = 200},
+	{.name = "tcc timeouts", .run = abort_expired_tcc, .period_ms = 200},
 	{.name = "tcc replies", .run = tcc_apply_replies, .period_ms = 50},
 	{.name = "tcc commands", .run = resend_commands, .period_ms = 200},
 	{.name = "2pc branches", .run = resolve_branches, .period_ms = LOOK_PERIOD_MS},

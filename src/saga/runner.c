@@ -32,6 +32,7 @@ typedef struct Move
 {
 	pg_uuid_t id;
 	bool made;
+	bool failed;
 	bool is_due_again;
 
 	/* Set before a function is called. */
@@ -233,6 +234,7 @@ move_saga(Move *move)
 	if (error == NULL)
 		return;
 	move->made = false;
+	move->failed = true;
 	move->is_due_again = false;
 
 	/* A cancel is recorded before it is passed on, or a function that always outlasts statement_timeout would block the queue. */
@@ -291,7 +293,9 @@ sagas_run_due(void)
 		move_saga(&move);
 		MemoryContextReset(move_memory);
 		moved |= move.made;
-		if (moved && TimestampDifferenceExceeds(began, GetCurrentTimestamp(), TURN_MS))
+
+		/* A failure may have waited for a lock.  Skipping a busy saga does not end the turn, or those behind it would starve. */
+		if ((moved || move.failed) && TimestampDifferenceExceeds(began, GetCurrentTimestamp(), TURN_MS))
 			break;
 		if (!move.is_due_again)
 			i++;

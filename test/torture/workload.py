@@ -96,6 +96,7 @@ class Payer(Actor):
 class Coordinator(Actor):
     """What it leaves undone, by a fault or by choice, is left to maintenance."""
     protocol = ''
+    refusals: tuple = ()
 
     def enlist(self, global_id, side, order):
         raise NotImplementedError
@@ -107,13 +108,14 @@ class Coordinator(Actor):
             return global_id, order, {side: self.enlist(global_id, side, order) for side in self.sides}
 
     def decide(self, global_id, outcome):
-        decision = self.home.commit(DECIDE, global_id, outcome)
+        decision = self.home.commit(DECIDE, global_id, outcome, allow=self.refusals)
         self.journal.answers[f'{self.protocol} {global_id}'].append(decision)
         return decision
 
 
 class TwoPhase(Coordinator):
     protocol = '2pc'
+    refusals = ('OB006',)  # of a commit while the partner is down
 
     def enlist(self, global_id, side, order):
         return self.home.value('SELECT outbox.enlist(%s, %s, %s)', global_id, side, 'partner' if side == 'to' else None)
