@@ -65,9 +65,11 @@ test-version-%:
 	@pg_config=$$(scripts/find-server $*) && PG_CONFIG=$$pg_config WITH_RELAY=no \
 	  scripts/sandbox strict-test test/run $(call tests,regress isolation)
 
+# Both servers are conda-forge's, since pg_upgrade can fail if the new one's minor release is the older.
 test-pg-upgrade:
 	@$(call need,build test)
-	@pg_config=$$(scripts/find-server $(lastword $(VERSIONS))) && NEW_PG_CONFIG=$$pg_config \
+	@old=$$(scripts/conda-env postgresql-15 postgresql=15) && new=$$(scripts/conda-env postgresql-18 postgresql=18) && \
+	  PG_CONFIG=$$old/bin/pg_config NEW_PG_CONFIG=$$new/bin/pg_config WITH_RELAY=no \
 	  scripts/sandbox plain test/run test/upgrade/pg_upgrade.pl
 
 test-packages:
