@@ -121,8 +121,11 @@ sql($node, q{BEGIN; SELECT outbox.publish('still', '3'); PREPARE TRANSACTION 'ra
 commit_during('position_found', "SELECT outbox.seek('still', '$since')", q{COMMIT PREPARED 'race'});
 is(sql($node, $consume), '3 4', 'a seek keeps an event that commits while it searches');
 
-$publisher->query(q{BEGIN; SELECT outbox.alter_subscription('still', '{still,added}'); SELECT outbox.publish('added', '5'); PREPARE TRANSACTION 'race'});
-is(commit_during('subscription_read', $consume, q{COMMIT PREPARED 'race'}) . sql($node, $consume),
-	'5', 'a read that began under the old topics does not pass an event of a new one');
+sql(
+	$node, q{
+	BEGIN; SELECT outbox.alter_subscription('still', '{still,added}'); SELECT outbox.publish('added', '5');
+	PREPARE TRANSACTION 'race'; SELECT outbox.publish('still', '6')});
+is(commit_during('subscription_read', $consume, q{COMMIT PREPARED 'race'}), '6', 'a read that began under the old topics');
+is(sql($node, $consume), '5', 'does not pass an event of a new one');
 
 done_testing();
