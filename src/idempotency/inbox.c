@@ -6,6 +6,7 @@
 
 #include "core/access.h"
 #include "core/args.h"
+#include "core/durability.h"
 #include "core/ids.h"
 #include "core/names.h"
 #include "events/publish.h"
@@ -143,4 +144,15 @@ outbox_import_event(PG_FUNCTION_ARGS)
 		PG_RETURN_BOOL(false);
 	(void) event_publish(&event);
 	PG_RETURN_BOOL(true);
+}
+
+/* The relay calls this after its imports have committed, and before it acknowledges them. */
+PG_FUNCTION_INFO_V1(outbox_await_durable);
+Datum
+outbox_await_durable(PG_FUNCTION_ARGS)
+{
+	access_require_some();
+	require_writable("_await_durable");
+	durability_barrier();
+	PG_RETURN_VOID();
 }

@@ -80,6 +80,32 @@ subtest 'a commit is durable before it is acked' => sub {
 	is(sql($target, q{SELECT count(*) FROM outbox.events WHERE topic = 'durable'}), 1, 'though the target commits lazily');
 };
 
+subtest 'a commit is on the synchronous standby before it is acked' => sub {
+	my $primary = start_node('primary', allows_streaming => 1);
+	my $standby = start_standby($primary);
+	my $waiting = q{FROM pg_stat_activity WHERE wait_event = 'SyncRep'};
+
+	$standby->stop;
+	$primary->append_conf('postgresql.conf', "synchronous_standby_names = '*'");
+	$primary->restart;
+	subscribe($source, 'replicated');
+	publish_series($source, 'replicated', 1);
+	my $relay = start_relay($source, 'replicated', postgresql_url($primary), flags => ['--drain']);
+
+	# A cancel lets the commit succeed.  The import that is repeated later writes nothing, and so does not wait by itself.
+	my $interruptions = 0;
+	poll_until(
+		'the relay to wait again and again, or to be done',
+		sub {
+			$interruptions += sql($primary, "SELECT count(pg_cancel_backend(pid)) $waiting");
+			return $interruptions >= 4 || !$relay->is_running;
+		});
+	is(sql($source, q{SELECT backlog FROM outbox.subscriptions WHERE name = 'replicated'}), 1, 'it is owed while the standby is away');
+	$standby->start;
+	is($relay->finish, 0, 'and acked once that is back');
+	$_->stop for $primary, $standby;
+};
+
 subtest 'two databases that relay to each other' => sub {
 	my $count = q{SELECT count(*) FROM outbox.events WHERE topic = 'echo'};
 

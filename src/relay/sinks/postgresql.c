@@ -3,8 +3,8 @@
  *	  Imports events into another database's log, with outbox.import_event().
  *
  * Events go in transactions of several pipelined statements, each with arrays
- * of many events, and are confirmed by the commit. One transaction runs at a
- * time, in the order given, so the sink keeps each key's order by itself.
+ * of many events, and are confirmed by a durable commit. One transaction runs at
+ * a time, in the order given, so the sink keeps each key's order by itself.
  *
  * An error that an event may have caused undoes the whole transaction. Its
  * first half is then tried alone, until the event stands by itself.
@@ -21,9 +21,15 @@
 #define TRANSACTION_BYTES ((size_t) 8 * 1024 * 1024)
 #define STATEMENT_EVENTS 256
 
-/* An ack must not rest on a commit that a crash can take back. */
-static const char durable_sql[] = "SELECT set_config('synchronous_commit', 'on', true) "
-								  "WHERE current_setting('synchronous_commit') = 'off'";
+/*
+ * An ack must not rest on a commit that a crash or a failover can take back.
+ * The commit alone does not show that: its wait for a standby may have been
+ * cancelled, and a repeated import writes nothing and so waits for nothing.
+ *
+ * These follow the imports before the one Sync, so that a pooler keeps them on
+ * one server. BEGIN comes last, so that a failed import leaves no block open.
+ */
+static const char *const commit_sql[] = {"BEGIN", "COMMIT", "SELECT outbox._await_durable()"};
 
 static const char import_sql[] =
 	"SELECT count(outbox.import_event(id::uuid, topic, payload, key, type, payload_bytes,"
@@ -197,11 +203,16 @@ send_transaction(PostgresqlSink *target)
 	PGconn *pg = target->connection.pg;
 	const Event *next = target->sent.head;
 
-	if (!PQenterPipelineMode(pg) || !PQsendQueryParams(pg, durable_sql, 0, NULL, NULL, NULL, NULL, 0))
+	if (!PQenterPipelineMode(pg))
 		return false;
 	for (int left = target->sent.length; left > 0; left -= STATEMENT_EVENTS)
 	{
 		if (!send_statement(target, &next, Min(left, STATEMENT_EVENTS)))
+			return false;
+	}
+	for (size_t i = 0; i < lengthof(commit_sql); i++)
+	{
+		if (!PQsendQueryParams(pg, commit_sql[i], 0, NULL, NULL, NULL, NULL, 0))
 			return false;
 	}
 	return PQpipelineSync(pg);
