@@ -646,6 +646,10 @@ CREATE FUNCTION outbox.import_event(id uuid, topic text, payload jsonb, key text
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_import_event';
 COMMENT ON FUNCTION outbox.import_event IS 'stores an event from another database under its own id; false if it was imported before';
 
+CREATE FUNCTION outbox._await_durable()
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_await_durable';
+COMMENT ON FUNCTION outbox._await_durable IS 'internal: waits until every commit so far is on disk and on the synchronous standbys';
+
 -- src/idempotency/retention.sql
 
 -- How long keys are kept.
