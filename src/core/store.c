@@ -195,9 +195,7 @@ store_open(Store *store, TableDef *def, LOCKMODE lockmode)
 		lock_once(&def->lock, def->oid, lockmode);
 	if (!def->resolved)
 		resolve_table(def, lockmode);
-	*store = (Store){.def = def, .lockmode = lockmode, .heap = RelationIdGetRelation(def->oid)};
-	if (store->heap == NULL)
-		elog(ERROR, "could not open table \"outbox.%s\"", def->name);
+	*store = (Store){.def = def, .lockmode = lockmode, .heap = table_open(def->oid, NoLock)};
 }
 
 void
@@ -208,7 +206,7 @@ store_close(Store *store)
 		if (store->indexes[i] != NULL)
 			index_close(store->indexes[i], NoLock);
 	}
-	RelationClose(store->heap);
+	table_close(store->heap, NoLock);
 }
 
 Relation
