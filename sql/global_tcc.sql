@@ -99,3 +99,21 @@ PREPARE TRANSACTION 'global_tcc';
 SELECT count(*) FROM command WHERE topic = 'prepared';
 COMMIT PREPARED 'global_tcc';
 SELECT type FROM command WHERE topic = 'prepared';
+
+-- Resolving one transaction does not read the others that are due.
+SELECT count(outbox.begin_global('tcc', '1 us')) FROM generate_series(1, 2000);
+SELECT count(outbox.decide(id, 'abort')) FROM generate_series(1, 2000) i,
+	outbox.begin_global('tcc', i * interval '1 hour') id, outbox.enlist(id, 'a', 'backlog');
+UPDATE outbox.global_branch SET due_at = now() WHERE participant = 'backlog';
+SET plan_cache_mode = force_generic_plan;
+CREATE VIEW entries_read AS SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+	WHERE relnamespace = 'outbox'::regnamespace AND relname LIKE 'global%';
+DO $$
+DECLARE
+	id uuid := outbox.begin_global('tcc', '1 us');
+	before numeric := (TABLE entries_read);
+	finished boolean;
+BEGIN
+	CALL outbox.resolve(id, finished);
+	RAISE NOTICE 'finished: %, read few: %', finished, (TABLE entries_read) - before < 100;
+END $$;

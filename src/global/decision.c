@@ -21,7 +21,10 @@
 /* An abort needs no answer from the participants, so it does not wait long for one. */
 #define ABORT_PATIENCE_MS 500
 
-#define EXPIRED_BATCH "100"
+/* For one transaction, "decision IS NULL" keeps the plan off the index of all the undecided ones. */
+#define SELECT_EXPIRED(condition) \
+	"SELECT id FROM outbox.global_transaction WHERE " condition " AND deadline <= $1 AND coordinator = $2 AND protocol = $3" \
+	" ORDER BY deadline LIMIT 100 FOR UPDATE SKIP LOCKED"
 
 /* A 2PC branch, and the visit that looks for it at its participant. */
 typedef struct Branch
@@ -185,10 +188,8 @@ bool
 global_abort_expired(Protocol protocol, const pg_uuid_t *id)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	SqlResult *expired = sql_run("SELECT id FROM outbox.global_transaction"
-								 " WHERE decided_at IS NULL AND deadline <= $1 AND coordinator = $2 AND ($3 IS NULL OR id = $3)"
-								 " AND protocol = $4 ORDER BY deadline LIMIT " EXPIRED_BATCH " FOR UPDATE SKIP LOCKED",
-								 SQL_TIME(now), SQL_CSTRING(coordinator_fingerprint()), SQL_UUID(id), SQL_CSTRING(protocol_names[protocol]));
+	SqlResult *expired = sql_run(id != NULL ? SELECT_EXPIRED("id = $4 AND decision IS NULL") : SELECT_EXPIRED("decided_at IS NULL"),
+								 SQL_TIME(now), SQL_CSTRING(coordinator_fingerprint()), SQL_CSTRING(protocol_names[protocol]), SQL_UUID(id));
 
 	for (uint64 row = 0; row < expired->count; row++)
 	{

@@ -27,6 +27,10 @@
 	" WHERE " condition " RETURNING participant, global_id, branch_id, command_id, enlisted_at, params," \
 	" (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id)"
 
+#define MARK_DUE(condition) \
+	MARK_SENT("branch_id = ANY (ARRAY(SELECT branch_id FROM outbox.global_branch WHERE " condition \
+			  " AND due_at <= $2 AND coordinator = $3 ORDER BY due_at LIMIT $5 FOR UPDATE SKIP LOCKED))")
+
 #define RESEND_INTERVAL SQL_DURATION((int64) tcc_resend_interval_ms * 1000)
 
 typedef struct TccCommand
@@ -106,9 +110,7 @@ tcc_send_decision(const GlobalRecord *global)
 bool
 tcc_resend(const pg_uuid_t *global_id)
 {
-	return send_commands(sql_run(MARK_SENT("branch_id = ANY (ARRAY(SELECT branch_id FROM outbox.global_branch"
-										   " WHERE command_id IS NOT NULL AND due_at <= $2 AND coordinator = $3 AND ($4 IS NULL OR global_id = $4)"
-										   " ORDER BY due_at LIMIT $5 FOR UPDATE SKIP LOCKED))"),
+	return send_commands(sql_run(global_id != NULL ? MARK_DUE("global_id = $4") : MARK_DUE("command_id IS NOT NULL"),
 								 RESEND_INTERVAL, SQL_TIME(GetCurrentTimestamp()), SQL_CSTRING(coordinator_fingerprint()),
 								 SQL_UUID(global_id), SQL_INT4(RESEND_BATCH))) == RESEND_BATCH;
 }
