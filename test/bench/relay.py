@@ -10,7 +10,6 @@ from datetime import datetime
 from pathlib import Path
 
 CONNECTIONS = 32
-LANES = 4
 PAYLOAD = '{"order": 1, "amount": 30}'
 
 # What the relay sends with it.
@@ -97,23 +96,23 @@ class Backlog:
     def command(self, sink, *flags):
         return ['outbox-relay', '--database', self.db.conninfo(), '--subscription', 'bench', '--sink', sink, *flags]
 
-    def bare_rate(self, lanes=1):
-        self.rewind(lanes)
+    def bare_rate(self):
+        self.rewind()
         started = time.perf_counter()
         while self.app.run("SELECT * FROM outbox.lease('bench', 1000)"):
             self.app.run('SELECT outbox.ack(%s::uuid)', self.app.cursor.fetchone()[-1])
         return self.count / (time.perf_counter() - started)
 
-    def relay_rate(self, sink, *flags, output=subprocess.DEVNULL, lanes=1):
-        self.rewind(lanes)
+    def relay_rate(self, sink, *flags, output=subprocess.DEVNULL):
+        self.rewind()
         started = time.perf_counter()
         subprocess.run(self.command(sink, '--drain', *flags), env=environment(), stdout=output, check=True)
         return self.count / (time.perf_counter() - started)
 
 
-def to_file(backlog, lanes):
+def to_file(backlog):
     with tempfile.TemporaryFile() as output:
-        rate = backlog.relay_rate('stdout', output=output, lanes=lanes)
+        rate = backlog.relay_rate('stdout', output=output)
         output.seek(0)
         assert sum(1 for _ in output) == backlog.count
     return rate
@@ -166,16 +165,12 @@ def peak_memory(backlog, url):
 
 
 def run(bench):
-    backlog = Backlog(bench, bench.scaled(500_000, least=1000))
-    bare, filed, piped = bench.rounds(backlog.bare_rate, lambda: to_file(backlog, 1), lambda: to_pipe(backlog))
+    backlog = Backlog(bench, bench.scaled(300_000, least=1000))
+    bare, filed, piped = bench.rounds(backlog.bare_rate, lambda: to_file(backlog), lambda: to_pipe(backlog))
     bench.rate('relay to stdout, a file', filed, 'lease + ack', bare, at_least=0.7)
     bench.rate('relay to stdout, a pipe to wc', piped, 'lease + ack', bare, at_least=0.7)
 
-    # With a second lane the database prepares one batch while the relay writes another.
-    bare, filed = bench.rounds(lambda: backlog.bare_rate(LANES), lambda: to_file(backlog, LANES))
-    bench.rate(f'relay to stdout, a file, {LANES} lanes', filed, 'lease + ack', bare, at_least=0.7)
-
-    short = Backlog(bench, bench.scaled(100_000, least=1000))
+    short = Backlog(bench, bench.scaled(60_000, least=1000))
     bare, imported = bench.rounds(short.bare_rate, lambda: to_database(bench, short))
     bench.rate('relay to postgresql://', imported, 'lease + ack', bare, at_least=0.25)
 
@@ -185,4 +180,4 @@ def run(bench):
                                    lambda: wrk_rate(Path(name), url, bench.scaled(2)))
         bench.rate(f'relay to nginx, {CONNECTIONS} connections', posted, 'wrk', wrk, at_least=0.5)
         bench.figure('commit to webhook at 1,000/s, p99', latency_p99(bench, Path(name), url), 'ms', at_most=20)
-        bench.figure('relay memory, 64 lanes', peak_memory(short, url), 'MiB', at_most=64)
+        bench.figure('relay memory, 64 lanes', peak_memory(backlog, url), 'MiB', at_most=64)

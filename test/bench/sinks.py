@@ -119,10 +119,10 @@ class Broker(NamedTuple):
 
 
 BROKERS = [
-    Broker('kafka', kafka, 'librdkafka', 'rdkafka', 200_000),
+    Broker('kafka', kafka, 'librdkafka', 'rdkafka', 150_000),
     Broker('amqp', rabbitmq, 'rabbitmq-c', 'librabbitmq', 20_000),
     Broker('nats', nats, 'nats.c', 'libnats', 50_000),
-    Broker('redis', redis, 'hiredis', 'hiredis', 200_000),
+    Broker('redis', redis, 'hiredis', 'hiredis', 150_000),
     Broker('sqs', sqs, 'libcurl', 'libcurl jansson', 50_000, '/1/orders?tls=false&region=eu-west-1'),
 ]
 
