@@ -23,6 +23,19 @@ SELECT outbox.next_version('orders', 'full');
 SELECT sum(outbox.next_version('many', i::text)) FROM generate_series(1, 30000) i;
 SELECT outbox.next_version(left(names, 255), names) FROM (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 32) i) n(names);
 
+-- A call does not read the earlier versions that its transaction left behind.
+CREATE FUNCTION blocks_for_next_version() RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+	plan jsonb;
+BEGIN
+	EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT outbox.next_version('orders', 'hot') INTO plan;
+	RETURN (plan #>> '{0,Plan,Shared Hit Blocks}')::int + (plan #>> '{0,Plan,Shared Read Blocks}')::int;
+END $$;
+BEGIN;
+SELECT max(outbox.next_version('orders', 'hot')) FROM generate_series(1, 10000);
+SELECT blocks_for_next_version() < 30 AS reads_few_blocks;
+COMMIT;
+
 -- Bad input.
 SELECT outbox.next_version(NULL, 'a');
 SELECT outbox.next_version('orders', NULL);

@@ -21,7 +21,8 @@ typedef enum LockSpace
 	LOCK_SPACE_STREAM,
 	LOCK_SPACE_BRANCH,
 	LOCK_SPACE_SAGA,
-	LOCK_SPACE_MAINTENANCE
+	LOCK_SPACE_MAINTENANCE,
+	LOCK_SPACE_VERSION
 } LockSpace;
 
 /* An id for a name, or for a name and a key.  Never store it: it depends on the platform. */

@@ -1,10 +1,11 @@
--- The last version given out for each key.  Rows are never purged: the count must not start again.
+-- The last version given out for each key; see core/counter.h.  Rows are never purged: the count must not start again.
 CREATE TABLE outbox.key_version (
+	revision bigint NOT NULL,
+	version bigint NOT NULL,
 	topic text COLLATE "C" NOT NULL,
 	key text COLLATE "C" NOT NULL,
-	version bigint NOT NULL,
-	PRIMARY KEY (topic, key)
-) WITH (fillfactor = 90);
+	PRIMARY KEY (topic, key, revision)
+);
 SELECT pg_catalog.pg_extension_config_dump('outbox.key_version', '');
 
 CREATE FUNCTION outbox.next_version(topic text, key text)

@@ -7,8 +7,8 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "core/testing.h"
+#include "core/turn.h"
 #include "global/row.h"
-#include "idempotency/turn.h"
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
 

@@ -16,11 +16,11 @@
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/testing.h"
+#include "core/turn.h"
 #include "idempotency/key.h"
 #include "idempotency/purge.h"
 #include "idempotency/retention.h"
 #include "idempotency/steps.h"
-#include "idempotency/turn.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 

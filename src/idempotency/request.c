@@ -11,10 +11,10 @@
 #include "core/errors.h"
 #include "core/names.h"
 #include "core/testing.h"
+#include "core/turn.h"
 #include "idempotency/obligation.h"
 #include "idempotency/request.h"
 #include "idempotency/retention.h"
-#include "idempotency/turn.h"
 #include "utils/timestamp.h"
 
 #define OWN_CLAIM_HINT \

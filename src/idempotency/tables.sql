@@ -41,8 +41,7 @@ CREATE TABLE outbox.horizon (
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.horizon', '');
 
--- One row for each stream.  It is replaced under a higher revision, so that a backward scan
--- finds it at once however many dead versions a long transaction keeps.
+-- One row for each stream; see core/counter.h.
 CREATE TABLE outbox.stream (
 	revision bigint NOT NULL,
 	last_version bigint NOT NULL,

@@ -10,7 +10,7 @@
 #include "core/ids.h"
 #include "core/names.h"
 #include "core/testing.h"
-#include "idempotency/turn.h"
+#include "core/turn.h"
 #include "saga/saga.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"

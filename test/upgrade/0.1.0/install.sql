@@ -193,13 +193,14 @@ COMMENT ON FUNCTION outbox._sequence_problem IS 'internal: what is wrong with th
 
 -- src/events/version.sql
 
--- The last version given out for each key.  Rows are never purged: the count must not start again.
+-- The last version given out for each key; see core/counter.h.  Rows are never purged: the count must not start again.
 CREATE TABLE outbox.key_version (
+	revision bigint NOT NULL,
+	version bigint NOT NULL,
 	topic text COLLATE "C" NOT NULL,
 	key text COLLATE "C" NOT NULL,
-	version bigint NOT NULL,
-	PRIMARY KEY (topic, key)
-) WITH (fillfactor = 90);
+	PRIMARY KEY (topic, key, revision)
+);
 SELECT pg_catalog.pg_extension_config_dump('outbox.key_version', '');
 
 CREATE FUNCTION outbox.next_version(topic text, key text)
@@ -548,8 +549,7 @@ CREATE TABLE outbox.horizon (
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.horizon', '');
 
--- One row for each stream.  It is replaced under a higher revision, so that a backward scan
--- finds it at once however many dead versions a long transaction keeps.
+-- One row for each stream; see core/counter.h.
 CREATE TABLE outbox.stream (
 	revision bigint NOT NULL,
 	last_version bigint NOT NULL,

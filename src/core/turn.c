@@ -1,12 +1,12 @@
 /*
  * turn.c
- *	  Taking turns to write a key or a stream, without filling the lock table.
+ *	  Taking turns to write the row of a name, without filling the lock table.
  */
 #include "postgres.h"
 
 #include "core/compat.h"
 #include "core/testing.h"
-#include "idempotency/turn.h"
+#include "core/turn.h"
 #include "storage/lmgr.h"
 
 bool

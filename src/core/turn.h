@@ -1,6 +1,6 @@
 /*
  * turn.h
- *	  Taking turns to write a key or a stream, without filling the lock table.
+ *	  Taking turns to write the row of a name, without filling the lock table.
  *
  * A writer holds the name's lock only until its row is in.  From then on the
  * row does the lock's work: the next writer finds it with a dirty snapshot,
