@@ -101,3 +101,7 @@ SELECT outbox.receive('elsewhere', 'b', '{}', '2024-01-03');
 -- A retention too long to add to a date.
 SELECT outbox.set_retention('forever', '178000000 years'), outbox.receive('forever', 'k', '{}');
 SELECT expires_at > now() + interval '9000 years' AS far_off FROM outbox.lookup('forever', 'k');
+
+-- A scope is never a pattern.
+\set VERBOSITY default
+SELECT outbox.set_retention('payments.*', '90 days');

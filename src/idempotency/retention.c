@@ -250,6 +250,12 @@ outbox_set_retention(PG_FUNCTION_ARGS)
 				   "ON CONFLICT (scope) DO UPDATE SET keep = $2 WHERE r.keep <> $2",
 				   SQL_TEXT(scope), sql_pointer_arg(INTERVALOID, &stored));
 	end_change(scope, before);
+
+	/* Grants take patterns.  Whoever expects that here would have keys purged early. */
+	if (VARSIZE_ANY_EXHDR(scope) > 1 && memchr(VARDATA_ANY(scope), '*', VARSIZE_ANY_EXHDR(scope)) != NULL)
+		ereport(WARNING,
+				(errmsg("scope %s is taken as a name, not as a pattern", quoted(scope)),
+				 errhint("Set the retention of each scope, or of '*' for all that have none of their own.")));
 	PG_RETURN_VOID();
 }
 
