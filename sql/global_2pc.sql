@@ -204,3 +204,20 @@ CALL outbox.force_resolve(:'other', 'commit', 'mine');
 SELECT state FROM outbox.global_transactions WHERE id = :'id';
 SELECT count(*) FROM outbox.prepared;
 DROP ROLE regress_2pc_app, regress_2pc_admin;
+
+-- A failover took the prepare back, and the new primary has not reached its id.  Only a commit is split by that.
+CREATE TABLE lost AS SELECT wanted, id, outbox.enlist(id, 'lost') AS gid
+	FROM unnest('{abort,commit}'::text[]) wanted, outbox.begin_global('2pc', length(wanted) * interval '1 hour') id;
+SELECT min(gid) AS first, max(gid) AS second FROM lost \gset
+BEGIN;
+PREPARE TRANSACTION :'first';
+BEGIN;
+PREPARE TRANSACTION :'second';
+SELECT outbox.decide(id, wanted) FROM lost ORDER BY 1;
+ROLLBACK PREPARED :'first';
+ROLLBACK PREPARED :'second';
+UPDATE outbox.global_branch SET xid = xid + 1000000000 WHERE branch = 'lost';
+SET client_min_messages = error;
+CALL outbox.resolve();
+RESET client_min_messages;
+SELECT wanted, outcome, mixed FROM lost JOIN outbox.global_branches ON branch_id = gid ORDER BY 1;

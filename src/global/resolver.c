@@ -220,7 +220,7 @@ resolver_record_outcome(const char *gid, const char *outcome)
 		ereport(WARNING,
 				(errmsg("global transaction %s has a mixed outcome", sql_cstring(branch, 0, 1)),
 				 errdetail("The outcome of branch %s is \"%s\", which is not what was decided.", quoted(sql_text(branch, 0, 2)), outcome),
-				 errhint("Repair the data, then call outbox.close_global().")));
+				 errhint("Check the participant's data, repair it if need be, and call outbox.close_global().")));
 }
 
 /* Maintenance says a thing once; a caller is told every time. */

@@ -252,7 +252,10 @@ take_finish(Visit *visit, const Answer *answer)
 		end_task(visit, task->commit ? "unknown" : "absent", NULL);
 }
 
-/* The status is NULL for an id that is too old, and an error for one that this server has not reached. */
+/*
+ * The status is NULL for an id that is too old.  It is an error for one that this
+ * server has not reached: a failover took the prepare back, so nothing was committed.
+ */
 static void
 take_status(Visit *visit, const Answer *answer)
 {
@@ -260,6 +263,8 @@ take_status(Visit *visit, const Answer *answer)
 
 	if (answer->error != NULL && answer->sqlstate != ERRCODE_INVALID_PARAMETER_VALUE)
 		end_task(visit, NULL, answer->error);
+	else if (answer->error != NULL)
+		end_task(visit, "aborted", NULL);
 	else if (status == NULL)
 		end_task(visit, "unknown", NULL);
 	else if (strcmp(status, "committed") == 0 || strcmp(status, "aborted") == 0)

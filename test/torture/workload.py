@@ -131,6 +131,7 @@ class TwoPhase(Coordinator):
             for side, gid in gids.items():
                 self.prepare(order, side, gid)
         except Interrupted:
+            self.journal.doubtful_prepares.add(f'2pc {global_id}')
             outcome = 'abort'
         if self.chance(0.02):
             return False
