@@ -109,3 +109,6 @@ SELECT outbox.revoke_access('regress_app', 'claim');
 SELECT count(*) FROM outbox.access_grant;
 
 DROP ROLE regress_app, regress_team, regress_crew, "regress Odd ""Name""";
+
+-- Not even a superuser can write through a view.
+SELECT relname FROM pg_class WHERE relnamespace = 'outbox'::regnamespace AND relkind = 'v' AND pg_relation_is_updatable(oid, true) <> 0;

@@ -6,9 +6,10 @@ COMMENT ON VIEW outbox.grants IS 'a row for each capability that a role was give
 
 CREATE VIEW outbox.interventions WITH (security_barrier) AS
 SELECT at, role, action, target, reason, detail
-FROM outbox.intervention
+FROM (TABLE outbox.intervention) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.interventions IS 'a row for each order that an operator gave';
 
--- The views are for reading: PUBLIC gets nothing but SELECT.
+-- The views are for reading.  PUBLIC gets nothing but SELECT, and a view of one table selects from a
+-- subquery, or a superuser's DELETE would go through to the table.
 GRANT SELECT ON outbox.grants, outbox.interventions TO PUBLIC;

@@ -86,7 +86,7 @@ COMMENT ON VIEW outbox.prepared IS 'a row for each prepared transaction in this 
 
 CREATE VIEW outbox.reservations WITH (security_barrier) AS
 SELECT scope, branch_id, clock_timestamp() - reserved_at AS age, reserved_at, issued_at
-FROM outbox.tcc_reservation
+FROM (TABLE outbox.tcc_reservation) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.reservations IS 'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
 
@@ -119,7 +119,7 @@ finding (name, detail, hint) AS (
 	UNION ALL
 	SELECT 'mixed_outcomes',
 		'global transactions with a mixed outcome: ' || nullif(count(DISTINCT global_id), 0) || ', the oldest ' || min(global_id::text),
-		'See outbox.global_branches for the branch that went against the decision. Repair the data, then call outbox.close_global().'
+		'See outbox.global_branches for the branch that went against the decision. Check its data, repair it if need be, and call outbox.close_global().'
 	FROM outbox.global_branch WHERE mixed
 	UNION ALL
 	SELECT 'global_transactions',

@@ -1,7 +1,7 @@
 CREATE VIEW outbox.open_claims WITH (security_barrier) AS
 SELECT scope, key, CASE WHEN (SELECT outbox._sees_payloads()) THEN params END AS params,
 	coalesce(attempt, 1) AS attempt, lease_until, created_at, abandoned IS TRUE AS abandoned
-FROM outbox.idempotency_key
+FROM (TABLE outbox.idempotency_key) read_only
 WHERE lease_until IS NOT NULL AND outbox._require_monitor();
 COMMENT ON VIEW outbox.open_claims IS 'a row for each leased claim that is not completed';
 

@@ -37,7 +37,7 @@ COMMENT ON VIEW outbox.saga_steps IS 'a row for each step of each saga';
 CREATE VIEW outbox.saga_definitions WITH (security_barrier) AS
 SELECT name, version, position, step, action_topic, action_function, compensation_topic, compensation_function,
 	timeout, attempts, pivot, defined_by
-FROM outbox.saga_definition
+FROM (TABLE outbox.saga_definition) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.saga_definitions IS 'a row for each step of each version of each saga';
 

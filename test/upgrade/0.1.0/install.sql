@@ -100,11 +100,12 @@ COMMENT ON VIEW outbox.grants IS 'a row for each capability that a role was give
 
 CREATE VIEW outbox.interventions WITH (security_barrier) AS
 SELECT at, role, action, target, reason, detail
-FROM outbox.intervention
+FROM (TABLE outbox.intervention) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.interventions IS 'a row for each order that an operator gave';
 
--- The views are for reading: PUBLIC gets nothing but SELECT.
+-- The views are for reading.  PUBLIC gets nothing but SELECT, and a view of one table selects from a
+-- subquery, or a superuser's DELETE would go through to the table.
 GRANT SELECT ON outbox.grants, outbox.interventions TO PUBLIC;
 
 -- src/events/tables.sql
@@ -218,7 +219,7 @@ SELECT id, topic, key, type,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN payload END AS payload,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN payload_bytes END AS payload_bytes,
 	headers, version, coalesce(published_at, stored_at) AS published_at, deliver_at, stored_at, position
-FROM outbox.event
+FROM (TABLE outbox.event) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.events IS 'a row for each retained event';
 GRANT SELECT ON outbox.events TO PUBLIC;
@@ -673,7 +674,7 @@ ALTER TABLE outbox.retention ENABLE ALWAYS TRIGGER retention_changed, ENABLE ALW
 CREATE VIEW outbox.open_claims WITH (security_barrier) AS
 SELECT scope, key, CASE WHEN (SELECT outbox._sees_payloads()) THEN params END AS params,
 	coalesce(attempt, 1) AS attempt, lease_until, created_at, abandoned IS TRUE AS abandoned
-FROM outbox.idempotency_key
+FROM (TABLE outbox.idempotency_key) read_only
 WHERE lease_until IS NOT NULL AND outbox._require_monitor();
 COMMENT ON VIEW outbox.open_claims IS 'a row for each leased claim that is not completed';
 
@@ -950,7 +951,7 @@ COMMENT ON VIEW outbox.prepared IS 'a row for each prepared transaction in this 
 
 CREATE VIEW outbox.reservations WITH (security_barrier) AS
 SELECT scope, branch_id, clock_timestamp() - reserved_at AS age, reserved_at, issued_at
-FROM outbox.tcc_reservation
+FROM (TABLE outbox.tcc_reservation) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.reservations IS 'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
 
@@ -983,7 +984,7 @@ finding (name, detail, hint) AS (
 	UNION ALL
 	SELECT 'mixed_outcomes',
 		'global transactions with a mixed outcome: ' || nullif(count(DISTINCT global_id), 0) || ', the oldest ' || min(global_id::text),
-		'See outbox.global_branches for the branch that went against the decision. Repair the data, then call outbox.close_global().'
+		'See outbox.global_branches for the branch that went against the decision. Check its data, repair it if need be, and call outbox.close_global().'
 	FROM outbox.global_branch WHERE mixed
 	UNION ALL
 	SELECT 'global_transactions',
@@ -1171,7 +1172,7 @@ COMMENT ON VIEW outbox.saga_steps IS 'a row for each step of each saga';
 CREATE VIEW outbox.saga_definitions WITH (security_barrier) AS
 SELECT name, version, position, step, action_topic, action_function, compensation_topic, compensation_function,
 	timeout, attempts, pivot, defined_by
-FROM outbox.saga_definition
+FROM (TABLE outbox.saga_definition) read_only
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.saga_definitions IS 'a row for each step of each version of each saga';
 
