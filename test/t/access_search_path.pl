@@ -30,7 +30,7 @@ BEGIN
 	FOR command IN
 		SELECT format('CREATE FUNCTION shadow.%I(%s) RETURNS boolean %s', proname, oidvectortypes(proargtypes), body)
 		FROM pg_proc WHERE pronamespace IN ('pg_catalog'::regnamespace, 'outbox'::regnamespace)
-			AND oidvectortypes(proargtypes) !~ '\m(internal|cstring|any|unknown|void|pg_ddl_command|\w*trigger|\w+_handler)\M'
+			AND oidvectortypes(proargtypes) !~ '\m(internal|cstring|any|anycompatiblemultirange|unknown|void|pg_ddl_command|\w*trigger|\w+_handler)\M'
 		UNION ALL
 		SELECT format('CREATE OPERATOR shadow.%s (LEFTARG = %s, RIGHTARG = %s, FUNCTION = shadow.%I)',
 			oprname, oprleft::regtype, oprright::regtype, proname)

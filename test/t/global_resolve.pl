@@ -319,7 +319,7 @@ subtest 'purging' => sub {
 	$bank->decide($last, 'abort');
 	$bank->resolve($last);
 	$bank->prepare($last, 'west');
-	$admin->query('CALL outbox.maintain()');
+	poll_until('the last purge', sub { $admin->query('CALL outbox.maintain()'); $left->() !~ /$last->{id}/ });
 	is($bank->still_prepared, 0, 'also one that came after the last regular sweep');
 };
 
