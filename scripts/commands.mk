@@ -83,11 +83,11 @@ test-drivers:
 
 test-ubsan:
 	@$(call need,build test)
-	@scripts/sandbox ubsan test/run $(call tests,regress isolation)
+	@WITH_RELAY=no scripts/sandbox ubsan test/run $(call tests,regress isolation)
 
 test-valgrind:
 	@$(call need,build test valgrind)
-	@SERVER_WRAPPER='valgrind --quiet --suppressions=$$OUTBOX_ROOT/../tree/test/valgrind.supp --log-file=$${OUTBOX_REPORT:-$$TMPDIR/report}.%p' \
+	@WITH_RELAY=no SERVER_WRAPPER='valgrind --quiet --suppressions=$$OUTBOX_ROOT/../tree/test/valgrind.supp --log-file=$${OUTBOX_REPORT:-$$TMPDIR/report}.%p' \
 	  TEST_TIMEOUT=3600 scripts/sandbox test test/run $(call tests,regress)
 
 coverage:
