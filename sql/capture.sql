@@ -220,3 +220,11 @@ RESET ROLE;
 SELECT * FROM fresh();
 DROP OWNED BY regress_capture_owner, regress_capture_admin;
 DROP ROLE regress_capture_owner, regress_capture_admin;
+
+-- A typed table's column is renamed through its type.
+CREATE TYPE shape AS (id int, size int);
+CREATE TABLE typed OF shape;
+SELECT outbox.capture('typed', key_column => 'id', columns => '{size}');
+ALTER TYPE shape RENAME ATTRIBUTE size TO width CASCADE;
+INSERT INTO typed VALUES (1, 2);
+SELECT key, payload FROM outbox.events WHERE topic = 'typed';

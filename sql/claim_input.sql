@@ -107,3 +107,13 @@ SELECT try($$receive('outbox.import', 'k', '{}')$$);
 RESET ROLE;
 DROP OWNED BY regress_claimant;
 DROP ROLE regress_claimant;
+
+-- A handler needs EXECUTE.
+CREATE ROLE regress_claim_caller;
+CREATE FUNCTION private_handler(jsonb) RETURNS jsonb LANGUAGE sql RETURN $1;
+REVOKE EXECUTE ON FUNCTION private_handler FROM PUBLIC;
+SELECT outbox.grant_access('regress_claim_caller', 'claim');
+SET ROLE regress_claim_caller;
+SELECT outbox.once('private', 'k', '1', 'private_handler');
+RESET ROLE;
+DROP ROLE regress_claim_caller;

@@ -105,3 +105,8 @@ SELECT expires_at > now() + interval '9000 years' AS far_off FROM outbox.lookup(
 -- A scope is never a pattern.
 \set VERBOSITY default
 SELECT outbox.set_retention('payments.*', '90 days');
+
+-- Each of many scopes has its own.
+SELECT count(outbox.set_retention('scope-' || i, i * interval '1 hour')) FROM generate_series(1, 40) i;
+SELECT count(outbox.receive('scope-' || i, 'k', '1')) FROM generate_series(1, 40) i;
+SELECT count(*) FROM generate_series(1, 40) i, outbox.lookup('scope-' || i, 'k') WHERE expires_at - created_at = i * interval '1 hour';

@@ -103,3 +103,23 @@ SELECT count(*), (SELECT revisit_from > kept_from FROM outbox.event_horizon) FRO
 SELECT FROM outbox.unsubscribe('s');
 CALL outbox.maintain();
 SELECT count(*), (SELECT kept_from FROM outbox.event_horizon) FROM outbox.events;
+
+-- It finds a time among events that lie minutes apart.
+SELECT FROM outbox.subscribe('history', '{history}');
+SELECT string_agg('h' || i, ' ') AS fifty FROM generate_series(1, 50) i \gset
+CALL put('history', :'fifty');
+UPDATE outbox.event SET stored_at = now() + position * interval '1 minute';
+SELECT FROM outbox.seek('history', stored('h47'));
+SELECT consume('history');
+SELECT FROM outbox.seek('history', stored('h2') + '1 second');
+SELECT consume('history', 2);
+
+-- A seek that is rolled back leaves the transaction's batch open to a nack.
+BEGIN;
+SELECT consume('history', 2);
+SAVEPOINT before_seek;
+SELECT FROM outbox.seek('history', '-infinity');
+ROLLBACK TO before_seek;
+SELECT nack('h6');
+COMMIT;
+SELECT consume('history', 2);

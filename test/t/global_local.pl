@@ -45,6 +45,20 @@ subtest "another database's prepared transaction" => sub {
 	sql($node, "ROLLBACK PREPARED 'elsewhere'", db => 'other');
 };
 
+subtest 'the role that enlisted is dropped' => sub {
+	$admin->query("CREATE ROLE leaver; SELECT outbox.grant_access('leaver', 'coordinate')");
+	my ($id, $gid) = split /\|/, $admin->query(q{SET ROLE leaver;
+		SELECT id, outbox.enlist(id, 'a'), outbox.enlist(id, 'never prepared') FROM outbox.begin_global('2pc', '1h') id});
+	$admin->query("RESET ROLE; BEGIN; PREPARE TRANSACTION '$gid'; SELECT outbox.decide('$id', 'abort'); DROP ROLE leaver");
+
+	is($admin->query("CALL outbox.resolve('$id')"), 'f', "nobody's rights stand in for its own");
+	is( $admin->query("SELECT outcome, error FROM outbox.global_branches WHERE global_id = '$id' ORDER BY branch"),
+		"|the role that enlisted it no longer exists\nabsent|",
+		'but a branch that is not prepared needs none');
+	$admin->query("CALL outbox.force_resolve('$gid', 'abort', 'a test')");
+	is($admin->query("CALL outbox.resolve('$id')"), 't', 'an operator finishes the other');
+};
+
 subtest 'finished transactions are not read again' => sub {
 	my $counted = q{SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables WHERE relname ~ '^global_'};
 	my $finish  = q{SELECT outbox.decide(id, 'abort') FROM outbox.begin_global('2pc') id, outbox.enlist(id, 'a')};

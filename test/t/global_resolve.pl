@@ -112,6 +112,25 @@ subtest 'two resolvers run at once' => sub {
 		'each as it was decided');
 };
 
+subtest 'another backend is finishing the branch' => sub {
+	my $transfer = $bank->prepared('commit');
+	my $other    = session($bank->{west});
+	my $standby  = sub { sql($bank->{west}, "ALTER SYSTEM SET synchronous_standby_names = '$_[0]'; SELECT pg_reload_conf()") };
+
+	# Its COMMIT PREPARED keeps the branch while it waits for a standby.  The checkpointer puts the setting in force.
+	$standby->('absent');
+	poll_sql($bank->{west}, "SELECT count(*) > 0 FROM pg_settings WHERE name = 'synchronous_standby_names' AND setting = 'absent'");
+	$other->query('CHECKPOINT');
+	$other->start("COMMIT PREPARED '$transfer->{west}'");
+	poll_sql($bank->{west}, "SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = " . $other->pid);
+	is($bank->resolve($transfer), 'f', 'resolve does not take it for finished');
+	like($admin->messages, qr/could not finish branch .* is busy/, 'and says why');
+
+	$standby->('');
+	$other->finish;
+	is($bank->resolve($transfer) . ' ' . $bank->status($transfer), 't commit finished', 'until the other has ended');
+};
+
 subtest 'a branch is ended by hand' => sub {
 	my ($undone, $forced, $helped) = map { $bank->prepared($_) } qw(commit abort commit);
 

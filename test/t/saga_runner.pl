@@ -143,6 +143,18 @@ is(trigger_role('unrestricted', 'saga_restriction'), 1, 'it would, if the user w
 	like(sql($node, "SELECT state, error FROM outbox.saga_status('$id')"), qr/^compensated\|.*ran past/, 'and its saga says so');
 }
 
+{
+	my $holder = session($node);
+	my $held   = start('remote', 'held reply');
+
+	start('remote', 'free reply');
+	$holder->query("BEGIN; SELECT outbox.cancel_saga('$held', 'second thoughts')");
+	sql($node, "SELECT outbox.reply(payload) FROM outbox.events WHERE topic = 'x' AND payload ->> 'key' LIKE '% reply'");
+	is(maintain_until_over('free reply'), 'completed b', 'a reply to a saga that is being changed holds up no other');
+	$holder->query('ROLLBACK');
+	is(maintain_until_over('held reply'), 'completed b', 'and is applied afterwards');
+}
+
 # Three maintainers, and every third saga cancelled meanwhile.
 {
 	my @maintainers = map { session($node) } 1 .. 3;

@@ -39,7 +39,7 @@ sub new
 	sql($self->{coordinator}, 'CREATE EXTENSION postgres_fdw');
 	for my $name (sort keys %CHANGE)
 	{
-		my $node = $self->{$name} = start_node($name, extension => 0, conf => 'max_prepared_transactions = 200');
+		my $node = $self->{$name} = start_node($name, extension => 0, allows_streaming => 1, conf => 'max_prepared_transactions = 200');
 		my ($host, $port) = ($node->host, $node->port);
 
 		sql($node, q{
