@@ -41,6 +41,7 @@ EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags build
 PG_CPPFLAGS = -I$(srcdir)/src -I$(includedir) -DOUTBOX_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS = $(FLAVOR_FLAGS)
 SHLIB_LINK = $(libpq)
+SHLIB_EXPORTS = exports.txt
 
 NO_INSTALLCHECK = 1
 override with_llvm = no
@@ -61,6 +62,7 @@ endif
 VPATH =
 vpath %.c $(srcdir)
 vpath %.control $(srcdir)
+vpath exports.txt $(srcdir)
 
 # $(call replace_if_changed,FILE): keeps FILE's time unless FILE.new differs.
 replace_if_changed = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new $(1); fi
