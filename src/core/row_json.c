@@ -38,6 +38,8 @@ static const struct
 	{"search_path", "pg_catalog, pg_temp"},
 };
 
+static JsonbValue value_to_json(Datum value, bool isnull, Oid type);
+
 /* Returns the level to give AtEOXact_GUC().  After an error, the abort does that. */
 static int
 pin_output_settings(void)
@@ -250,7 +252,7 @@ from_other(Datum value, Oid type)
 	return from_cstring(print_value(value, type));
 }
 
-JsonbValue
+static JsonbValue
 value_to_json(Datum value, bool isnull, Oid type)
 {
 	const int utc = 0;

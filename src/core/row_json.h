@@ -32,7 +32,6 @@ extern int row_column_index(TupleDesc row, const char *name);
 extern RowColumn *row_columns(TupleDesc row, const List *names, int *count);
 
 /* These build trees, which json_encode() takes, and which may point into the values. */
-extern JsonbValue value_to_json(Datum value, bool isnull, Oid type);
 extern JsonbValue row_to_json_object(const RowColumn *columns, int count, const Datum *values, const bool *nulls);
 extern JsonbValue row_to_json_array(const RowColumn *columns, int count, const Datum *values, const bool *nulls);
 

@@ -51,7 +51,7 @@ lane_lock_id(int32 subscription, int32 number)
 	return (uint64) subscription << 32 | (uint32) number;
 }
 
-void
+static void
 lane_lock(int32 subscription, int32 number)
 {
 	if (!TEST_DISABLED("lane_lock"))

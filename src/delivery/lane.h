@@ -37,7 +37,6 @@ typedef struct Lane
 
 #define lane_is_leased(lane) ((lane)->lease_until != DT_NOBEGIN)
 
-extern void lane_lock(int32 subscription, int32 number);
 extern bool lane_try_lock(int32 subscription, int32 number);
 extern void lane_unlock(int32 subscription, int32 number);
 extern bool lane_is_locked_by_others(int32 subscription, int32 number);

@@ -12,10 +12,10 @@
 #include "core/args.h"
 #include "core/errors.h"
 #include "core/names.h"
+#include "core/row.h"
 #include "core/sql.h"
 #include "core/testing.h"
 #include "global/barrier.h"
-#include "global/row.h"
 #include "idempotency/digest.h"
 #include "idempotency/retention.h"
 

@@ -219,8 +219,8 @@ digest_add_integer(int64 value)
 }
 
 /* The text form will not do: that of 1e100000 has 100,001 digits. */
-void
-digest_add_numeric(Numeric value)
+static void
+add_numeric(Numeric value)
 {
 	SentNumeric *sent = (SentNumeric *) DatumGetPointer(DirectFunctionCall1(numeric_send, NumericGetDatum(value)));
 	int ndigits = pg_ntoh16(sent->ndigits);
@@ -258,7 +258,7 @@ add_value(const JsonbValue *value)
 			append(value->val.boolean ? "t" : "f", 1);
 			break;
 		case jbvNumeric:
-			digest_add_numeric(value->val.numeric);
+			add_numeric(value->val.numeric);
 			break;
 		case jbvString:
 			digest_add_string(value->val.string.val, value->val.string.len);

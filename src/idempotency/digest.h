@@ -38,7 +38,6 @@ extern bool digest_matches(const Digest *digest, Datum stored);
 extern void digest_begin(void);
 extern void digest_add_null(void);
 extern void digest_add_integer(int64 value);
-extern void digest_add_numeric(Numeric value);				  /* must be finite */
 extern void digest_add_string(const char *bytes, int length); /* in the database's encoding */
 extern void digest_add_bytes(const char *bytes, int length);
 extern void digest_add_array(int count);

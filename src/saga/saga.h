@@ -9,7 +9,7 @@
 #ifndef OUTBOX_SAGA_H
 #define OUTBOX_SAGA_H
 
-#include "global/row.h"
+#include "core/row.h"
 #include "datatype/timestamp.h"
 #include "saga/definition.h"
 #include "utils/uuid.h"

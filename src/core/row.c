@@ -6,9 +6,9 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "core/row.h"
 #include "core/testing.h"
 #include "core/turn.h"
-#include "global/row.h"
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
 
