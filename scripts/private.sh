@@ -46,6 +46,7 @@ copy_server() {
 # Conda installs a program by writing its folders over long placeholders, which
 # defeats the search by relative path.  The same room holds the copy's folders.
 relocate_conda_server() {
+	# shellcheck disable=SC2016 # they are Perl's variables
 	find "$sandbox/install$1" "$sandbox/install$2/pgxs" -type f -perm -u+x -print0 |
 		ROOT=$sandbox/install DIRS=$(printf '%s\n' "$@") xargs -0 perl -0777 -pi -e '
 			my $room = length $ENV{ROOT};
