@@ -1,11 +1,11 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-relay-sanitized \
+SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-valgrind test-relay-sanitized \
 	test-pg-upgrade test-packages test-drivers fuzz torture
 
 COMMANDS = $(SUITES) test-all accept bench coverage deb demo deps dist format lint psql \
-	test-valgrind upgrade-data
+	upgrade-data
 .PHONY: $(COMMANDS)
 
 export PG_CONFIG
@@ -88,7 +88,7 @@ test-ubsan:
 test-valgrind:
 	@$(call need,build test valgrind)
 	@WITH_RELAY=no SERVER_WRAPPER='valgrind --quiet --suppressions=$$OUTBOX_ROOT/../tree/test/valgrind.supp --log-file=$${OUTBOX_REPORT:-$$TMPDIR/report}.%p' \
-	  TEST_TIMEOUT=3600 scripts/sandbox test test/run $(call tests,regress)
+	  TEST_TIMEOUT=3600 scripts/sandbox test test/run $(call tests,regress isolation)
 
 coverage:
 	@$(call need,build test coverage)
