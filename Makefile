@@ -57,6 +57,9 @@ override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 override CPPFLAGS += -idirafter $(srcdir)/scripts/include
 endif
 
+# It may name a missing awk too, and any will do for the list of exports.
+AWK = awk
+
 # Out of tree, only sources may come from the tree: VPATH would also find the
 # objects of a plain build there.
 VPATH =
