@@ -3,17 +3,8 @@
 \pset tuples_only on
 \pset null '(null)'
 \set SHOW_CONTEXT never
--- An error, without the ids that differ from run to run.
-CREATE FUNCTION try(statement text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-	hint text;
-BEGIN
-	EXECUTE statement;
-	RETURN 'no error';
-EXCEPTION WHEN OTHERS THEN
-	GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
-	RETURN regexp_replace(format(E'%s %s\n      %s', SQLSTATE, SQLERRM, hint), 'outbox_\d[\w.-]+|[0-9a-f-]{36}', 'ID', 'g');
-END $$;
+\set ECHO none
+\i sql/global.psql
 CREATE TABLE account (id int PRIMARY KEY, balance int);
 INSERT INTO account VALUES (1, 100), (2, 100);
 

@@ -2,17 +2,8 @@
 \pset format unaligned
 \pset tuples_only on
 \pset null '(null)'
--- An error, without the ids that differ from run to run.
-CREATE FUNCTION try(statement text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-	hint text;
-BEGIN
-	EXECUTE statement;
-	RETURN 'no error';
-EXCEPTION WHEN OTHERS THEN
-	GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
-	RETURN regexp_replace(format(E'%s %s\n      %s', SQLSTATE, SQLERRM, hint), 'outbox_\d[\w.-]+|[0-9a-f-]{36}', 'ID', 'g');
-END $$;
+\set ECHO none
+\i sql/global.psql
 CREATE VIEW command AS
 SELECT (payload->>'global_id')::uuid AS global_id, topic, type, payload FROM outbox.events WHERE payload ? 'phase';
 CREATE PROCEDURE let_time_pass() LANGUAGE sql AS
