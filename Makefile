@@ -20,7 +20,7 @@ $(error no PostgreSQL server development files found through "$(PG_CONFIG)": run
 endif
 
 # The parts of the extension, lowest layer first.
-PARTS = core events delivery idempotency global saga maintenance
+PARTS = core events delivery idempotency guards commands tcc twophase saga maintenance
 
 # $(call sources,PATTERNS): the matching files, named from the top of the tree.
 sources = $(patsubst $(srcdir)/%,%,$(foreach pattern,$(1),$(sort $(wildcard $(srcdir)/$(pattern)))))
@@ -33,8 +33,8 @@ part_sql = $(call sources,src/$(1)/tables.sql src/$(1)/access.sql) \
 EXTENSION = outbox
 MODULE_big = outbox
 OBJS := $(patsubst %.c,%.o,$(call sources,$(PARTS:%=src/%/*.c)))
-DATA := $(call sources,src/upgrade/outbox--*--*.sql)
-DATA_built = outbox--$(EXTVERSION).sql
+RELEASES := $(notdir $(call sources,src/upgrade/*))
+DATA_built = outbox--$(EXTVERSION).sql $(RELEASES:%=outbox--%--$(EXTVERSION).sql)
 EXTRA_CLEAN = $(OBJS:.o=.d) .build-flags build
 
 # FLAVOR_FLAGS goes to the compiler and the linker; see scripts/build.
@@ -84,11 +84,21 @@ replace_if_changed = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new
 
 -include $(wildcard src/*/*.d src/*/*/*.d)
 
-$(DATA_built): FORCE
+INSTALL_SQL = $(foreach part,$(PARTS),$(call part_sql,$(part)))
+
+# $(call join_sql,FILES) prints the files, each under its name.
+join_sql = for file in $(1); do printf '\n-- %s\n\n' $$file; cat $(srcdir)/$$file || exit; done
+
+outbox--$(EXTVERSION).sql: FORCE
 	@{ printf '%s\n' '\echo Use "CREATE EXTENSION outbox" to load this file. \quit'; \
-	  for file in $(foreach part,$(PARTS),$(call part_sql,$(part))); do \
-	    printf '\n-- %s\n\n' $$file; cat $(srcdir)/$$file || exit; \
-	  done; } >$@.new
+	  $(call join_sql,$(INSTALL_SQL)); } >$@.new
+	@$(call replace_if_changed,$@)
+
+# An update changes the release's tables, and then replaces every function, view and trigger.
+outbox--%--$(EXTVERSION).sql: FORCE
+	@{ printf '%s\n' '\echo Use "ALTER EXTENSION outbox UPDATE" to load this file. \quit'; \
+	  $(call join_sql,$(call sources,$(PARTS:%=src/upgrade/$*/%.sql)) $(filter-out %/tables.sql,$(INSTALL_SQL))); } >$@.joined
+	@sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW|TRIGGER) /CREATE OR REPLACE \1 /' $@.joined >$@.new && rm $@.joined
 	@$(call replace_if_changed,$@)
 
 # WITH_RELAY=no builds the extension alone, which needs no library but libpq.

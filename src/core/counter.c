@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "core/counter.h"
-#include "core/turn.h"
+#include "core/key_lock.h"
 #include "utils/snapmgr.h"
 
 /* Reads the newest row, and returns the transaction that is still writing it, if any. */
@@ -29,7 +29,7 @@ probe(Counter *counter)
 	store_scan_begin(&scan, &counter->store, 0, &dirty, keys, lengthof(keys));
 	if (store_scan_next(&scan, BackwardScanDirection))
 	{
-		writer = turn_writer(&dirty);
+		writer = row_writer(&dirty);
 		counter->revision = DatumGetInt64(scan.values[COUNTER_REVISION]);
 		counter->value = DatumGetInt64(scan.values[COUNTER_VALUE]);
 		counter->tid = scan.tuple->t_self;
@@ -48,12 +48,12 @@ counter_open(Counter *counter, TableDef *table, LockSpace space, const text *nam
 	{
 		TransactionId writer;
 
-		(void) turn_take(space, counter->lock, true);
+		(void) key_lock_acquire(space, counter->lock, true);
 		writer = probe(counter);
 		if (!TransactionIdIsValid(writer))
 			return;
-		turn_give_up(space, counter->lock);
-		(void) turn_await(writer, true);
+		key_lock_release(space, counter->lock);
+		(void) await_writer(writer, true);
 	}
 }
 
@@ -80,6 +80,6 @@ counter_set(Counter *counter, int64 value)
 void
 counter_close(Counter *counter)
 {
-	turn_give_up(counter->space, counter->lock);
+	key_lock_release(counter->space, counter->lock);
 	store_close(&counter->store);
 }

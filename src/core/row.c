@@ -8,7 +8,7 @@
 #include "access/xact.h"
 #include "core/row.h"
 #include "core/testing.h"
-#include "core/turn.h"
+#include "core/key_lock.h"
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
 
@@ -38,7 +38,7 @@ read_settled(Row *row, int index, ScanKey keys, int nkeys)
 	store_scan_begin(&scan, row->store, index, &dirty, keys, nkeys);
 	if (store_scan_next(&scan, ForwardScanDirection))
 	{
-		writer = TEST_DISABLED("row_wait") ? InvalidTransactionId : turn_writer(&dirty);
+		writer = TEST_DISABLED("row_wait") ? InvalidTransactionId : row_writer(&dirty);
 		if (!TransactionIdIsValid(writer))
 		{
 			store_scan_check_serializable(&scan);
@@ -58,7 +58,7 @@ row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
 	{
 		TransactionId writer;
 
-		if (!turn_take(row->space, row->lock, wait))
+		if (!key_lock_acquire(row->space, row->lock, wait))
 			return false;
 		writer = read_settled(row, index, keys, nkeys);
 		if (!TransactionIdIsValid(writer))
@@ -66,7 +66,7 @@ row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
 
 		/* The writer may want the lock again. */
 		row_unlock(row);
-		if (!turn_await(writer, wait))
+		if (!await_writer(writer, wait))
 			return false;
 	}
 	TEST_POINT("row_locked");
@@ -76,7 +76,7 @@ row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
 void
 row_unlock(Row *row)
 {
-	turn_give_up(row->space, row->lock);
+	key_lock_release(row->space, row->lock);
 }
 
 void

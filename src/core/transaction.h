@@ -32,7 +32,7 @@ extern void procedure_commit(void);
 extern void procedure_end(void);
 
 /* Under the default deadlock_timeout, so that in a deadlock it is maintenance that gives way. */
-#define STEP_LOCK_TIMEOUT_MS 500
+#define TASK_LOCK_TIMEOUT_MS 500
 
 /* Sets lock_timeout to that, until the transaction ends. */
 extern void limit_lock_waits(void);

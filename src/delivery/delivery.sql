@@ -1,20 +1,5 @@
 -- Taking events, and saying what became of them.
 
-CREATE TYPE outbox.message AS (
-	id uuid,
-	topic text,
-	key text,
-	type text,
-	payload jsonb,
-	payload_bytes bytea,
-	headers jsonb,
-	version bigint,
-	published_at timestamptz,
-	attempt integer,
-	delivery_id uuid
-);
-COMMENT ON TYPE outbox.message IS 'an event as a subscription delivers it';
-
 CREATE FUNCTION outbox.consume(subscription text, max_events integer DEFAULT 100)
 RETURNS SETOF outbox.message ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_consume';
 COMMENT ON FUNCTION outbox.consume IS 'takes a batch of events, which are done when this transaction commits';

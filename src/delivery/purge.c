@@ -20,7 +20,7 @@
 #include "delivery/hand_back.h"
 #include "delivery/orders.h"
 #include "delivery/parked.h"
-#include "delivery/steps.h"
+#include "delivery/tasks.h"
 #include "events/horizon.h"
 #include "utils/snapmgr.h"
 
@@ -244,7 +244,7 @@ purge_events(void)
 	return more;
 }
 
-const MaintenanceStep delivery_steps[] = {
+const MaintenanceTask delivery_tasks[] = {
 	{"purge events", purge_events, PURGE_PERIOD_MS},
 	{"purge lost leases", purge_lost_leases, PURGE_PERIOD_MS},
 	{NULL},

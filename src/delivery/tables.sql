@@ -71,3 +71,18 @@ CREATE TABLE outbox.event_policy (
 	keep interval NOT NULL
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_policy', '');
+
+CREATE TYPE outbox.message AS (
+	id uuid,
+	topic text,
+	key text,
+	type text,
+	payload jsonb,
+	payload_bytes bytea,
+	headers jsonb,
+	version bigint,
+	published_at timestamptz,
+	attempt integer,
+	delivery_id uuid
+);
+COMMENT ON TYPE outbox.message IS 'an event as a subscription delivers it';

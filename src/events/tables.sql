@@ -35,3 +35,13 @@ CREATE TABLE outbox.event_horizon (
 	stored_at timestamptz NOT NULL		-- of the youngest event purged
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_horizon', '');
+
+-- The last version given out for each key; see core/counter.h.  Rows are never purged: the count must not start again.
+CREATE TABLE outbox.key_version (
+	revision bigint NOT NULL,
+	version bigint NOT NULL,
+	topic text COLLATE "C" NOT NULL,
+	key text COLLATE "C" NOT NULL,
+	PRIMARY KEY (topic, key, revision)
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.key_version', '');

@@ -1,13 +1,3 @@
--- The last version given out for each key; see core/counter.h.  Rows are never purged: the count must not start again.
-CREATE TABLE outbox.key_version (
-	revision bigint NOT NULL,
-	version bigint NOT NULL,
-	topic text COLLATE "C" NOT NULL,
-	key text COLLATE "C" NOT NULL,
-	PRIMARY KEY (topic, key, revision)
-);
-SELECT pg_catalog.pg_extension_config_dump('outbox.key_version', '');
-
 CREATE FUNCTION outbox.next_version(topic text, key text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_next_version';
 COMMENT ON FUNCTION outbox.next_version IS 'counts 1, 2, 3 ... without gaps for a key, which stays locked until the transaction ends';

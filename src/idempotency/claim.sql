@@ -4,9 +4,6 @@ CREATE FUNCTION outbox.digest(params jsonb)
 RETURNS bytea IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_digest';
 COMMENT ON FUNCTION outbox.digest IS 'the SHA-256 that identifies a JSON value, however it is written';
 
-CREATE TYPE outbox.claim_result AS (is_new boolean, result jsonb, attempt int, expires_at timestamptz);
-COMMENT ON TYPE outbox.claim_result IS 'what claim returns';
-
 CREATE FUNCTION outbox.claim(scope text, key text, params jsonb, wait boolean DEFAULT true,
 	issued_at timestamptz DEFAULT NULL, lease interval DEFAULT NULL)
 RETURNS outbox.claim_result LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_claim';

@@ -11,7 +11,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "core/testing.h"
-#include "core/turn.h"
+#include "core/key_lock.h"
 #include "idempotency/key.h"
 #include "idempotency/retention.h"
 #include "utils/datum.h"
@@ -115,7 +115,7 @@ probe(Store *store, Key *key)
 	begin_probe(&scan, store, key, &dirty);
 	while (key->state == KEY_IS_UNKNOWN && store_scan_next(&scan, ForwardScanDirection))
 	{
-		key->writer = turn_writer(&dirty);
+		key->writer = row_writer(&dirty);
 		if (TransactionIdIsValid(dirty.xmin))
 			continue;
 		read_row(key, &scan.tuple->t_self, scan.values, scan.nulls);
@@ -132,7 +132,7 @@ static bool
 take_lock(Key *key, bool wait)
 {
 	key->lock = lock_id(key->scope, key->key);
-	key->locked = turn_take(LOCK_SPACE_KEY, key->lock, wait);
+	key->locked = key_lock_acquire(LOCK_SPACE_KEY, key->lock, wait);
 	return key->locked;
 }
 
@@ -140,7 +140,7 @@ void
 key_release(Key *key)
 {
 	if (key->locked)
-		turn_give_up(LOCK_SPACE_KEY, key->lock);
+		key_lock_release(LOCK_SPACE_KEY, key->lock);
 	key->locked = false;
 }
 
@@ -170,7 +170,7 @@ key_acquire(Store *store, Key *key, bool wait)
 		if (TransactionIdIsValid(key->writer))
 		{
 			key_release(key);
-			if (!turn_await(key->writer, wait))
+			if (!await_writer(key->writer, wait))
 				return false;
 			(void) take_lock(key, false);
 		}

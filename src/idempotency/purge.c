@@ -16,11 +16,11 @@
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/testing.h"
-#include "core/turn.h"
+#include "core/key_lock.h"
 #include "idempotency/key.h"
 #include "idempotency/purge.h"
 #include "idempotency/retention.h"
-#include "idempotency/steps.h"
+#include "idempotency/tasks.h"
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
@@ -146,7 +146,7 @@ postpone_key(Batch *batch, const StoreScan *scan)
 	if (key.result != (Datum) 0)
 		key.result = PointerGetDatum(PG_DETOAST_DATUM(key.result));
 	key.lock = lock_id(key.scope, key.key);
-	key.locked = turn_take(LOCK_SPACE_KEY, key.lock, false);
+	key.locked = key_lock_acquire(LOCK_SPACE_KEY, key.lock, false);
 
 	/* An update would wait for somebody who is deleting the row. */
 	replaced = key.locked && store_try_delete(&batch->keys, &key.tid);
@@ -259,7 +259,7 @@ sweep_blocks(Batch *batch, Sweep *sweep, BlockNumber count)
 	scan = table_beginscan_strat(heap, &dirty, 0, NULL, true, false);
 	heap_setscanlimits(scan, (BlockNumber) sweep->next_block, count);
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-		sweep_row(batch, sweep, row, TransactionIdIsValid(turn_writer(&dirty)));
+		sweep_row(batch, sweep, row, TransactionIdIsValid(row_writer(&dirty)));
 	ExecDropSingleTupleTableSlot(row);
 	table_endscan(scan);
 }
@@ -303,7 +303,7 @@ sweep_keys(void)
 	return sweep.next_block > 0;
 }
 
-const MaintenanceStep idempotency_steps[] = {
+const MaintenanceTask idempotency_tasks[] = {
 	{"purge brief keys", purge_brief_keys, PURGE_PERIOD_MS, false},
 	{"sweep keys", sweep_keys, PURGE_PERIOD_MS, false},
 	{NULL}};

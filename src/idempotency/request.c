@@ -11,8 +11,8 @@
 #include "core/errors.h"
 #include "core/names.h"
 #include "core/testing.h"
-#include "core/turn.h"
-#include "idempotency/obligation.h"
+#include "core/key_lock.h"
+#include "idempotency/open_work.h"
 #include "idempotency/request.h"
 #include "idempotency/retention.h"
 #include "utils/timestamp.h"
@@ -24,10 +24,10 @@
 static void
 release_claim(void *data)
 {
-	turn_give_up_as(CurrentResourceOwner, LOCK_SPACE_KEY, ((Key *) data)->lock);
+	key_lock_release_as(CurrentResourceOwner, LOCK_SPACE_KEY, ((Key *) data)->lock);
 }
 
-static const ObligationKind open_claim = {"key", "claim", "complete", release_claim};
+static const OpenWorkKind open_claim = {"key", "claim", "complete", release_claim};
 
 static void
 require_same_params(const Request *request, const Key *key)
@@ -56,7 +56,7 @@ report_in_progress(const Request *request, bool is_own, const char *detail)
 static bool
 begin_attempt(Store *store, const Request *request, Key *key)
 {
-	const Key *own = obligation_find(&open_claim, request->scope, request->key);
+	const Key *own = open_work_find(&open_claim, request->scope, request->key);
 	bool acquired;
 
 	if (own != NULL)
@@ -135,7 +135,7 @@ request_claim(const Request *request, Key *key)
 	}
 	else if (is_new)
 	{
-		Key *claim = obligation_open(&open_claim, key->scope, key->key, sizeof(Key));
+		Key *claim = open_work_begin(&open_claim, key->scope, key->key, sizeof(Key));
 
 		*claim = *key;
 		claim->scope = claim->key = NULL;
@@ -198,7 +198,7 @@ acquire_as_holder(Store *store, Key *key, int32 attempt)
 static Key *
 find_own_claim(Key *key, int32 attempt)
 {
-	Key *claim = obligation_find(&open_claim, key->scope, key->key);
+	Key *claim = open_work_find(&open_claim, key->scope, key->key);
 
 	if (claim != NULL)
 	{
@@ -227,7 +227,7 @@ request_complete(const text *scope, const text *name, Datum result, int32 attemp
 	if (claim != NULL)
 	{
 		write_result(&store, &key, result, GetCurrentTimestamp());
-		obligation_close(claim);
+		open_work_finish(claim);
 	}
 	else
 	{
@@ -300,7 +300,7 @@ request_forget(const text *scope, const text *name)
 
 	/* A completed key comes back even while a purge is deleting it. */
 	while (key_acquire(&store, &key, true) && TransactionIdIsValid(key.writer))
-		(void) turn_await(key.writer, true);
+		(void) await_writer(key.writer, true);
 	if (key.state != KEY_IS_UNKNOWN)
 		store_delete(&store, &key.tid);
 	key_release(&key);
@@ -311,7 +311,7 @@ request_forget(const text *scope, const text *name)
 bool
 request_is_open_here(const text *scope, const text *name, TimestampTz *created_at)
 {
-	const Key *claim = obligation_find(&open_claim, scope, name);
+	const Key *claim = open_work_find(&open_claim, scope, name);
 
 	if (claim != NULL)
 		*created_at = claim->created_at;

@@ -50,3 +50,6 @@ CREATE TABLE outbox.stream (
 	PRIMARY KEY (consumer, stream, revision)
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.stream', '');
+
+CREATE TYPE outbox.claim_result AS (is_new boolean, result jsonb, attempt int, expires_at timestamptz);
+COMMENT ON TYPE outbox.claim_result IS 'what claim returns';

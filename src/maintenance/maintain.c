@@ -11,23 +11,23 @@
 #include "commands/extension.h"
 #include "core/access.h"
 #include "core/args.h"
-#include "core/step.h"
+#include "core/task.h"
 #include "core/transaction.h"
-#include "delivery/steps.h"
-#include "global/steps.h"
-#include "idempotency/steps.h"
+#include "delivery/tasks.h"
+#include "twophase/tasks.h"
+#include "idempotency/tasks.h"
 #include "maintenance/maintain.h"
 #include "maintenance/status.h"
 #include "portability/instr_time.h"
-#include "saga/steps.h"
+#include "saga/tasks.h"
 #include "utils/memutils.h"
 
 /* A line for each part.  Those that somebody is waiting for come first. */
-static const MaintenanceStep *const parts[] = {
-	saga_steps,
-	global_steps,
-	delivery_steps,
-	idempotency_steps,
+static const MaintenanceTask *const parts[] = {
+	saga_tasks,
+	global_tasks,
+	delivery_tasks,
+	idempotency_tasks,
 	status_steps,
 };
 
@@ -40,7 +40,7 @@ static const MaintenanceStep *const parts[] = {
 
 typedef struct ScheduledStep
 {
-	const MaintenanceStep *step;
+	const MaintenanceTask *step;
 	int64 due_ms;
 	bool more;
 	int retry_ms;	  /* zero unless its last turn failed */
@@ -79,7 +79,7 @@ schedule_create(void)
 	schedule->turn_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox maintenance step", ALLOCSET_DEFAULT_SIZES);
 	for (size_t part = 0; part < lengthof(parts); part++)
 	{
-		for (const MaintenanceStep *step = parts[part]; step->name != NULL; step++)
+		for (const MaintenanceTask *step = parts[part]; step->name != NULL; step++)
 		{
 			ScheduledStep *scheduled = palloc0(sizeof(ScheduledStep));
 

@@ -6,8 +6,8 @@
 
 #include "core/compat.h"
 #include "core/settings.h"
-#include "global/barrier.h"
-#include "global/identity.h"
+#include "tcc/barrier.h"
+#include "commands/identity.h"
 #include "maintenance/launcher.h"
 #include "maintenance/snapshots.h"
 

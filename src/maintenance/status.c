@@ -28,7 +28,7 @@ record_heartbeat(void)
 	return false;
 }
 
-const MaintenanceStep status_steps[] = {
+const MaintenanceTask status_steps[] = {
 	{.name = "heartbeat", .run = record_heartbeat, .period_ms = HEARTBEAT_MS / 4},
 	{.name = NULL},
 };

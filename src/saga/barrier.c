@@ -14,9 +14,9 @@
 #include "core/names.h"
 #include "core/row.h"
 #include "core/testing.h"
-#include "core/turn.h"
-#include "global/command.h"
-#include "idempotency/obligation.h"
+#include "core/key_lock.h"
+#include "commands/command.h"
+#include "idempotency/open_work.h"
 #include "idempotency/retention.h"
 #include "saga/barrier.h"
 #include "utils/builtins.h"
@@ -98,10 +98,10 @@ typedef struct Entry
 static void
 release_entry(void *data)
 {
-	turn_give_up_as(CurrentResourceOwner, LOCK_SPACE_SAGA, ((Entry *) data)->lock);
+	key_lock_release_as(CurrentResourceOwner, LOCK_SPACE_SAGA, ((Entry *) data)->lock);
 }
 
-static const ObligationKind open_entry = {"step", "saga_enter", "saga_leave", release_entry};
+static const OpenWorkKind open_entry = {"step", "saga_enter", "saga_leave", release_entry};
 
 static TimestampTz
 read_issued_at(Jsonb *command)
@@ -193,7 +193,7 @@ outbox_saga_enter(PG_FUNCTION_ARGS)
 	read_arguments(&command, fcinfo);
 	access_require(CAP_CLAIM, command.scope);
 	require_writable("saga_enter");
-	if (obligation_find(&open_entry, command.scope, command.step_id) != NULL)
+	if (open_work_find(&open_entry, command.scope, command.step_id) != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_IN_PROGRESS),
 				 errmsg("this transaction has entered step %s in scope %s and not left it", quoted(command.step_id), quoted(command.scope)),
@@ -204,7 +204,7 @@ outbox_saga_enter(PG_FUNCTION_ARGS)
 		horizon_check(command.scope, command.step_id, command.issued_at);
 	verdict = verdicts[record][command.phase];
 	if (verdict == VERDICT_APPLY)
-		*(Entry *) obligation_open(&open_entry, command.scope, command.step_id, sizeof(Entry)) = (Entry){command.row.lock, command.phase};
+		*(Entry *) open_work_begin(&open_entry, command.scope, command.step_id, sizeof(Entry)) = (Entry){command.row.lock, command.phase};
 	else
 	{
 		answer(&command, record, verdict);
@@ -239,7 +239,7 @@ outbox_saga_leave(PG_FUNCTION_ARGS)
 	result = given == (Datum) 0 ? NULL : DatumGetJsonbP(given);
 	access_require(CAP_CLAIM, command.scope);
 	require_writable("saga_leave");
-	entry = obligation_find(&open_entry, command.scope, command.step_id);
+	entry = open_work_find(&open_entry, command.scope, command.step_id);
 	if (entry == NULL || entry->phase != command.phase)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
@@ -257,7 +257,7 @@ outbox_saga_leave(PG_FUNCTION_ARGS)
 		store_close(&command.store);
 	}
 	command_reply(&command.received, ok, result);
-	obligation_close(entry);
+	open_work_finish(entry);
 	PG_RETURN_VOID();
 }
 
@@ -279,14 +279,14 @@ saga_barrier_purge(const text *scope, TimestampTz cutoff, int limit)
 		uint64 lock = lock_id(scope, DatumGetTextPP(scan.values[BARRIER_STEP_ID]));
 
 		/* Whoever holds the lock is about to update the row. */
-		if (!turn_take(LOCK_SPACE_SAGA, lock, false))
+		if (!key_lock_acquire(LOCK_SPACE_SAGA, lock, false))
 			continue;
 		if (store_try_delete(&store, &scan.tuple->t_self))
 		{
 			horizon = Max(horizon, DatumGetTimestampTz(scan.values[BARRIER_ISSUED_AT]));
 			count++;
 		}
-		turn_give_up(LOCK_SPACE_SAGA, lock);
+		key_lock_release(LOCK_SPACE_SAGA, lock);
 	}
 	store_scan_end(&scan);
 	store_close(&store);

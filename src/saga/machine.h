@@ -8,7 +8,7 @@
 #ifndef OUTBOX_SAGA_MACHINE_H
 #define OUTBOX_SAGA_MACHINE_H
 
-#include "global/command.h"
+#include "commands/command.h"
 #include "saga/saga.h"
 
 typedef enum Resumption

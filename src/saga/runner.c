@@ -141,7 +141,7 @@ gave_way(const Saga *saga, const Move *move)
 	const Step *step = saga_step(saga);
 
 	return move->error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE &&
-		   TimestampDifferenceExceeds(move->called_at, saga->now, STEP_LOCK_TIMEOUT_MS) &&
+		   TimestampDifferenceExceeds(move->called_at, saga->now, TASK_LOCK_TIMEOUT_MS) &&
 		   (saga->now - step->phase_began_at) / step->definition->timeout <= step->attempts;
 }
 
@@ -158,7 +158,7 @@ record_function_error(void *arg)
 	if (saga->due_at <= move->called_at && text_equal(saga->command_id, move->command_id))
 	{
 		if (gave_way(saga, move))
-			saga->due_at = TimestampTzPlusMilliseconds(saga->now, STEP_LOCK_TIMEOUT_MS);
+			saga->due_at = TimestampTzPlusMilliseconds(saga->now, TASK_LOCK_TIMEOUT_MS);
 		else
 			saga_function_failed(saga, move->error->sqlerrcode, move->timed_out ? "the function ran past the step's timeout" : move->error->message);
 		saga_save(saga);

@@ -10,7 +10,7 @@
 #include "core/ids.h"
 #include "core/names.h"
 #include "core/testing.h"
-#include "core/turn.h"
+#include "core/key_lock.h"
 #include "saga/saga.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -234,13 +234,13 @@ saga_open_key(text *name, text *key)
 		bool is_written;
 
 		InitDirtySnapshot(dirty);
-		(void) turn_take(saga->row.space, saga->row.lock, true);
-		is_written = read_by_key(saga, &dirty) && TransactionIdIsValid(turn_writer(&dirty));
+		(void) key_lock_acquire(saga->row.space, saga->row.lock, true);
+		is_written = read_by_key(saga, &dirty) && TransactionIdIsValid(row_writer(&dirty));
 		saga->row.exists = read_by_key(saga, NULL);
 		if (saga->row.exists || !is_written || TEST_DISABLED("saga_start_wait"))
 			return saga;
 		row_unlock(&saga->row);
-		(void) turn_await(turn_writer(&dirty), true);
+		(void) await_writer(row_writer(&dirty), true);
 	}
 }
 

@@ -8,8 +8,8 @@
 #include "core/sql.h"
 #include "core/testing.h"
 #include "foreign/foreign.h"
-#include "global/identity.h"
-#include "global/resolver.h"
+#include "commands/identity.h"
+#include "twophase/resolver.h"
 #include "utils/array.h"
 
 #define MAINTENANCE_BATCH 200

@@ -11,7 +11,7 @@
 #include "core/errors.h"
 #include "core/lock.h"
 #include "core/names.h"
-#include "idempotency/obligation.h"
+#include "idempotency/open_work.h"
 #include "lib/ilist.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -23,7 +23,7 @@ typedef struct Obligation
 {
 	dlist_node in_bucket;
 	dlist_node in_recent;
-	const ObligationKind *kind;
+	const OpenWorkKind *kind;
 	text *scope;
 	text *key;
 	int opened_level;
@@ -80,7 +80,7 @@ require_all_closed(void)
 	dlist_reverse_foreach(iter, &recent)
 	{
 		Obligation *obligation = dlist_container(Obligation, in_recent, iter.cur);
-		const ObligationKind *kind = obligation->kind;
+		const OpenWorkKind *kind = obligation->kind;
 
 		if (obligation->closed_level == 0)
 			ereport(ERROR,
@@ -149,7 +149,7 @@ subtransaction_ends(SubXactEvent event, SubTransactionId id, SubTransactionId pa
 }
 
 void *
-obligation_open(const ObligationKind *kind, const text *scope, const text *key, Size size)
+open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Size size)
 {
 	Size scope_offset = DATA_OFFSET + MAXALIGN(size);
 	Size key_offset = scope_offset + MAXALIGN(VARSIZE_ANY(scope));
@@ -172,7 +172,7 @@ obligation_open(const ObligationKind *kind, const text *scope, const text *key, 
 }
 
 void *
-obligation_find(const ObligationKind *kind, const text *scope, const text *key)
+open_work_find(const OpenWorkKind *kind, const text *scope, const text *key)
 {
 	dlist_head *bucket;
 	dlist_iter iter;
@@ -192,7 +192,7 @@ obligation_find(const ObligationKind *kind, const text *scope, const text *key)
 }
 
 void
-obligation_close(void *data)
+open_work_finish(void *data)
 {
 	Obligation *obligation = (Obligation *) ((char *) data - DATA_OFFSET);
 

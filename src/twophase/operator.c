@@ -16,9 +16,9 @@
 #include "core/sql.h"
 #include "core/store.h"
 #include "core/transaction.h"
-#include "global/coordinator.h"
-#include "global/identity.h"
-#include "global/resolver.h"
+#include "commands/coordinator.h"
+#include "commands/identity.h"
+#include "twophase/resolver.h"
 
 /* Makes the checks of COMMIT PREPARED, so that an order which cannot be carried out is not logged. */
 static void

@@ -10,7 +10,7 @@
 #include "core/names.h"
 #include "core/store.h"
 #include "events/publish.h"
-#include "global/command.h"
+#include "commands/command.h"
 #include "utils/builtins.h"
 
 #define COMMAND_ID_BYTES 16

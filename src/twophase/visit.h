@@ -9,7 +9,7 @@
 #define OUTBOX_VISIT_H
 
 #include "datatype/timestamp.h"
-#include "global/link.h"
+#include "twophase/link.h"
 
 /* A prepared transaction that a participant listed. */
 typedef struct Sighting

@@ -8,8 +8,8 @@
 #include "postgres.h"
 
 #include "core/compat.h"
-#include "global/identity.h"
-#include "global/link.h"
+#include "commands/identity.h"
+#include "twophase/link.h"
 #include "libpq-fe.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"

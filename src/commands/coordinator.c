@@ -14,11 +14,11 @@
 #include "core/sql.h"
 #include "core/store.h"
 #include "core/testing.h"
-#include "global/command.h"
-#include "global/coordinator.h"
-#include "global/identity.h"
-#include "global/participant.h"
-#include "global/tcc.h"
+#include "commands/command.h"
+#include "commands/coordinator.h"
+#include "commands/identity.h"
+#include "twophase/participant.h"
+#include "tcc/tcc.h"
 
 #define SELECT_GLOBAL "SELECT protocol, decision, deadline, coordinator = $2 FROM outbox.global_transaction WHERE id = $1"
 

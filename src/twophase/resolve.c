@@ -9,10 +9,10 @@
 #include "core/durability.h"
 #include "core/sql.h"
 #include "core/transaction.h"
-#include "global/coordinator.h"
-#include "global/identity.h"
-#include "global/resolver.h"
-#include "global/tcc.h"
+#include "commands/coordinator.h"
+#include "commands/identity.h"
+#include "twophase/resolver.h"
+#include "tcc/tcc.h"
 #include "utils/snapmgr.h"
 
 /* Bounds the work on timeouts and replies while more keep coming. */

@@ -6,11 +6,11 @@
 
 #include "core/compat.h"
 #include "core/testing.h"
-#include "core/turn.h"
+#include "core/key_lock.h"
 #include "storage/lmgr.h"
 
 bool
-turn_take(LockSpace space, uint64 id, bool wait)
+key_lock_acquire(LockSpace space, uint64 id, bool wait)
 {
 	ResourceOwner caller = CurrentResourceOwner;
 	bool taken = true;
@@ -27,7 +27,7 @@ turn_take(LockSpace space, uint64 id, bool wait)
 }
 
 void
-turn_give_up_as(ResourceOwner owner, LockSpace space, uint64 id)
+key_lock_release_as(ResourceOwner owner, LockSpace space, uint64 id)
 {
 	ResourceOwner caller = CurrentResourceOwner;
 
@@ -39,7 +39,7 @@ turn_give_up_as(ResourceOwner owner, LockSpace space, uint64 id)
 }
 
 bool
-turn_await(TransactionId writer, bool wait)
+await_writer(TransactionId writer, bool wait)
 {
 	if (!wait)
 		return compat_transaction_has_ended(writer);

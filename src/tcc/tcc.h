@@ -5,7 +5,7 @@
 #ifndef OUTBOX_TCC_H
 #define OUTBOX_TCC_H
 
-#include "global/coordinator.h"
+#include "commands/coordinator.h"
 
 /* Refuses a branch whose commands could never be delivered.  The topic and params may be NULL. */
 extern void tcc_check_branch(const GlobalRecord *global, const text *branch_id, const text *topic, Datum params);

@@ -8,7 +8,7 @@
 #ifndef OUTBOX_LINK_H
 #define OUTBOX_LINK_H
 
-#include "global/participant.h"
+#include "twophase/participant.h"
 #include "nodes/pg_list.h"
 
 typedef struct Link Link;

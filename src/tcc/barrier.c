@@ -15,7 +15,7 @@
 #include "core/row.h"
 #include "core/sql.h"
 #include "core/testing.h"
-#include "global/barrier.h"
+#include "tcc/barrier.h"
 #include "idempotency/digest.h"
 #include "idempotency/retention.h"
 

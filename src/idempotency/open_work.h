@@ -10,7 +10,7 @@
 #define OUTBOX_OBLIGATION_H
 
 /* Define one static const for each kind. */
-typedef struct ObligationKind
+typedef struct OpenWorkKind
 {
 	const char *noun;	   /* what the key is, as "key" */
 	const char *opened_by; /* the SQL functions, as "claim" and "complete" */
@@ -22,15 +22,15 @@ typedef struct ObligationKind
 	 * both.  It must not fail.
 	 */
 	void (*settled)(void *data);
-} ObligationKind;
+} OpenWorkKind;
 
 /* None may be open for this kind, scope and key.  Returns "size" zeroed bytes that last as long as it does. */
-extern void *obligation_open(const ObligationKind *kind, const text *scope, const text *key, Size size);
+extern void *open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Size size);
 
 /* Those bytes, or NULL if no such obligation is open. */
-extern void *obligation_find(const ObligationKind *kind, const text *scope, const text *key);
+extern void *open_work_find(const OpenWorkKind *kind, const text *scope, const text *key);
 
-/* Takes what obligation_open() or obligation_find() returned, and may free it. */
-extern void obligation_close(void *data);
+/* Takes what open_work_begin() or open_work_find() returned, and may free it. */
+extern void open_work_finish(void *data);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * steps.c
+ * tasks.c
  *	  The sagas' share of maintenance, and their purging.
  */
 #include "postgres.h"
@@ -9,7 +9,7 @@
 #include "idempotency/retention.h"
 #include "saga/barrier.h"
 #include "saga/runner.h"
-#include "saga/steps.h"
+#include "saga/tasks.h"
 
 #define LOOK_PERIOD_MS 20
 #define PURGE_PERIOD_MS 10000
@@ -70,7 +70,7 @@ purge_barriers(void)
 }
 
 /* Replies come before timers, so that a command that was answered is not sent again. */
-const MaintenanceStep saga_steps[] = {
+const MaintenanceTask saga_tasks[] = {
 	{.name = "saga replies", .run = sagas_apply_replies, .period_ms = LOOK_PERIOD_MS},
 	{.name = "sagas due", .run = sagas_run_due, .period_ms = LOOK_PERIOD_MS, .commits = true},
 	{.name = "saga purge", .run = purge_sagas, .period_ms = PURGE_PERIOD_MS},

@@ -1,5 +1,5 @@
 /*
- * steps.c
+ * tasks.c
  *	  The coordinator's share of maintenance.
  *
  * A visit to a participant outlives the turn that began it.  Each turn moves
@@ -11,11 +11,11 @@
 #include "core/durability.h"
 #include "core/sql.h"
 #include "core/testing.h"
-#include "global/barrier.h"
-#include "global/coordinator.h"
-#include "global/resolver.h"
-#include "global/steps.h"
-#include "global/tcc.h"
+#include "tcc/barrier.h"
+#include "commands/coordinator.h"
+#include "twophase/resolver.h"
+#include "twophase/tasks.h"
+#include "tcc/tcc.h"
 #include "idempotency/retention.h"
 #include "utils/memutils.h"
 
@@ -221,7 +221,7 @@ purge_finished(void)
 	return purge_began_at != 0;
 }
 
-const MaintenanceStep global_steps[] = {
+const MaintenanceTask global_tasks[] = {
 	{.name = "2pc timeouts", .run = abort_expired_2pc, .period_ms = 200},
 	{.name = "tcc timeouts", .run = abort_expired_tcc, .period_ms = 200},
 	{.name = "tcc replies", .run = tcc_apply_replies, .period_ms = 50},

@@ -15,19 +15,19 @@
 #include "utils/snapshot.h"
 
 /* The lock belongs to the subtransaction, so a later statement can give it up.  False only without "wait". */
-extern bool turn_take(LockSpace space, uint64 id, bool wait);
-extern void turn_give_up_as(ResourceOwner owner, LockSpace space, uint64 id);
+extern bool key_lock_acquire(LockSpace space, uint64 id, bool wait);
+extern void key_lock_release_as(ResourceOwner owner, LockSpace space, uint64 id);
 
-#define turn_give_up(space, id) turn_give_up_as(CurTransactionResourceOwner, space, id)
+#define key_lock_release(space, id) key_lock_release_as(CurTransactionResourceOwner, space, id)
 
 /* The other transaction that is inserting or deleting the row that this dirty snapshot just showed, if any. */
 static inline TransactionId
-turn_writer(const SnapshotData *dirty)
+row_writer(const SnapshotData *dirty)
 {
 	return TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
 }
 
 /* Waits for that transaction to end.  False only without "wait". */
-extern bool turn_await(TransactionId writer, bool wait);
+extern bool await_writer(TransactionId writer, bool wait);
 
 #endif

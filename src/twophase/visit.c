@@ -11,8 +11,8 @@
 #include "core/sql.h"
 #include "core/testing.h"
 #include "core/transaction.h"
-#include "global/identity.h"
-#include "global/visit.h"
+#include "commands/identity.h"
+#include "twophase/visit.h"
 #include "utils/memutils.h"
 
 /*

@@ -1,13 +1,13 @@
 /*
- * step.h
+ * task.h
  *	  The work that a part hands to outbox.maintain().
  *
- * Each part exports an array of steps that ends with a NULL name.
+ * Each part exports an array of tasks that ends with a NULL name.
  */
-#ifndef OUTBOX_STEP_H
-#define OUTBOX_STEP_H
+#ifndef OUTBOX_TASK_H
+#define OUTBOX_TASK_H
 
-typedef struct MaintenanceStep
+typedef struct MaintenanceTask
 {
 	const char *name;
 
@@ -22,11 +22,11 @@ typedef struct MaintenanceStep
 	int period_ms;
 
 	/*
-	 * A step normally runs under try_in_subtransaction(), and is committed
+	 * A task normally runs under try_in_subtransaction(), and is committed
 	 * afterwards.  With this set it runs at the top level instead, where it may
 	 * call procedure_commit(), and it must catch its own errors.
 	 */
 	bool commits;
-} MaintenanceStep;
+} MaintenanceTask;
 
 #endif

@@ -8,7 +8,7 @@
 #ifndef OUTBOX_RESOLVER_H
 #define OUTBOX_RESOLVER_H
 
-#include "global/visit.h"
+#include "twophase/visit.h"
 #include "utils/uuid.h"
 
 /* A participant that a retained branch names. */

@@ -14,7 +14,7 @@
 #include "core/intervention.h"
 #include "core/sql.h"
 #include "core/store.h"
-#include "global/identity.h"
+#include "commands/identity.h"
 
 #define MS_PER_HOUR (SECS_PER_HOUR * 1000)
 

@@ -12,10 +12,10 @@
 #include "core/sql.h"
 #include "core/store.h"
 #include "core/testing.h"
-#include "global/coordinator.h"
-#include "global/identity.h"
-#include "global/tcc.h"
-#include "global/visit.h"
+#include "commands/coordinator.h"
+#include "commands/identity.h"
+#include "tcc/tcc.h"
+#include "twophase/visit.h"
 #include "utils/memutils.h"
 
 /* An abort needs no answer from the participants, so it does not wait long for one. */

@@ -15,9 +15,9 @@
 #include "core/sql.h"
 #include "core/store.h"
 #include "delivery/subscription.h"
-#include "global/command.h"
-#include "global/identity.h"
-#include "global/tcc.h"
+#include "commands/command.h"
+#include "commands/identity.h"
+#include "tcc/tcc.h"
 
 #define RESEND_BATCH 100
 

@@ -6,7 +6,7 @@
 
 #include "core/ids.h"
 #include "delivery/process.h"
-#include "global/command.h"
+#include "commands/command.h"
 
 /* Each reply is a subtransaction, and more than 64 of them slow every snapshot down. */
 #define REPLY_BATCH 32

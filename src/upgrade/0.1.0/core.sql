@@ -1,0 +1,2 @@
+-- An event trigger cannot be replaced.
+DROP EVENT TRIGGER outbox_after_ddl;
