@@ -51,7 +51,7 @@ CREATE TABLE stored AS SELECT jsonb_agg(i % 7) AS value FROM generate_series(1, 
 SELECT outbox.digest(value) = outbox.digest(value::text::jsonb) AS same FROM stored;
 
 -- Nesting that is too deep for the stack is an error.
-CREATE TABLE deep AS SELECT (repeat('{"a": [', 2000) || repeat(']}', 2000))::jsonb AS value;
+CREATE TABLE deep AS SELECT (repeat('{"a": [', 500) || repeat(']}', 500))::jsonb AS value;
 SELECT length(outbox.digest(value)) FROM deep;
 SET max_stack_depth = '100kB';
 SELECT outbox.digest(value) FROM deep;

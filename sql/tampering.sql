@@ -15,7 +15,11 @@ ROLLBACK TO before_the_call;
 SELECT outbox.receive('c', 'k', '2');
 ROLLBACK;
 
--- A dropped column, and a renamed table.
+-- A column of another type, a dropped column, and a renamed table.
+BEGIN;
+ALTER TABLE outbox.key_version ALTER version TYPE numeric;
+SELECT outbox.next_version('t', 'k');
+ROLLBACK;
 BEGIN;
 ALTER TABLE outbox.stream DROP COLUMN last_version;
 SELECT outbox.receive_version('c', 's', 1);

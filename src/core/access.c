@@ -10,9 +10,11 @@
 #include "commands/trigger.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/invalidation.h"
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/store.h"
+#include "core/version.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -26,7 +28,7 @@ enum
 	GRANT_COLUMNS
 };
 
-static TableDef grant_table = {"access_grant", GRANT_COLUMNS, {"access_grant_pkey"}};
+static TableDef grant_table = {"access_grant", "regrole text text", {"access_grant_pkey"}};
 
 static const char *const capability_names[] = {"publish", "consume", "claim", "saga", "coordinate", "monitor", "admin", NULL};
 
@@ -63,10 +65,10 @@ roles_changed(Datum arg, int cache, uint32 hash)
 }
 
 static void
-relation_changed(Datum arg, Oid relid)
+relation_changed(Oid relid)
 {
 	if (!OidIsValid(relid) || relid == grant_table.oid)
-		roles_changed(arg, 0, 0);
+		roles_changed((Datum) 0, 0, 0);
 }
 
 static void
@@ -88,7 +90,7 @@ load_grants(Oid role)
 	if (cached.memory == NULL)
 	{
 		cached.memory = AllocSetContextCreate(TopMemoryContext, "outbox grants", ALLOCSET_SMALL_SIZES);
-		CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+		watch_relations(relation_changed);
 		CacheRegisterSyscacheCallback(AUTHOID, roles_changed, (Datum) 0);
 		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, roles_changed, (Datum) 0);
 		CacheRegisterSyscacheCallback(DATABASEOID, roles_changed, (Datum) 0);
@@ -136,6 +138,8 @@ access_require(Capability capability, const text *name)
 {
 	const char *role;
 
+	if (capability != CAP_PUBLISH && capability != CAP_CLAIM)
+		require_updated_extension();
 	if (access_has(capability, name))
 		return;
 	role = GetUserNameFromId(GetUserId(), false);

@@ -27,7 +27,10 @@ typedef enum Capability
  */
 extern bool access_has(Capability capability, const text *name);
 
-/* The same, but raises 42501. */
+/*
+ * The same, but raises 42501.  Only publishing and claiming go on while the
+ * extension waits for its update, so any other capability raises 55000 then.
+ */
 extern void access_require(Capability capability, const text *name);
 
 /* Raises 42501 for a role with no grant at all. */

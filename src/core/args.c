@@ -7,8 +7,10 @@
 #include "access/detoast.h"
 #include "common/int128.h"
 #include "core/args.h"
+#include "core/json.h"
 #include "core/names.h"
 #include "core/settings.h"
+#include "core/utf8.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -75,8 +77,8 @@ arg_reason(FunctionCallInfo fcinfo, int n)
 	return reason;
 }
 
-Datum
-check_payload(Datum value, const char *name)
+static Size
+check_stored_size(Datum value, const char *name)
 {
 	Size size = uncompressed_size(value);
 
@@ -86,6 +88,28 @@ check_payload(Datum value, const char *name)
 				 errmsg("%s is too large", name),
 				 errdetail("It has %zu bytes, and outbox.max_payload is %d.", size, max_payload),
 				 errhint("Store the data elsewhere and pass a reference, or raise outbox.max_payload.")));
+	return size;
+}
+
+Datum
+check_bytes(Datum value, const char *name)
+{
+	(void) check_stored_size(value, name);
+	return value;
+}
+
+Datum
+check_payload(Datum value, const char *name)
+{
+	json_check_limits(value, check_stored_size(value, name), name, MAX_JSON_DEPTH);
+	return value;
+}
+
+Datum
+check_embedded_payload(Datum value, const char *name)
+{
+	json_check_limits(value, check_stored_size(value, name), name, MAX_EMBEDDED_JSON_DEPTH);
+	utf8_require_jsonb(value, name);
 	return value;
 }
 

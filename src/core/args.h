@@ -16,11 +16,20 @@
 #define MAX_NAME_BYTES 255
 #define MAX_KEY_BYTES 1024
 #define MAX_REASON_BYTES 8192
+#define MAX_JSON_DEPTH 1000
+#define MAX_EMBEDDED_JSON_DEPTH 990
 
 /* Longer durations count as this one, so that adding one to a time cannot overflow. */
 #define LONGEST_DURATION (INT64CONST(10000) * 365 * USECS_PER_DAY)
 
 extern void report_null_argument(const char *name) pg_attribute_noreturn();
+
+/* False for NULL, and for an argument that the last release's signature lacks. */
+static inline bool
+arg_is_given(FunctionCallInfo fcinfo, int n)
+{
+	return n < PG_NARGS() && !PG_ARGISNULL(n);
+}
 
 static inline Datum
 arg_required(FunctionCallInfo fcinfo, int n, const char *name)
@@ -44,9 +53,21 @@ extern text *arg_reason(FunctionCallInfo fcinfo, int n);
 /* Refuses a varlena over max_bytes uncompressed, without detoasting it. */
 extern void check_size(Datum value, const char *name, int max_bytes);
 
-/* A jsonb or bytea within outbox.max_payload, as it came.  NULL gives (Datum) 0. */
+/*
+ * A jsonb that is within outbox.max_payload both as it is stored and as it is
+ * printed, and nests at most MAX_JSON_DEPTH levels.  It is returned as it came,
+ * so it may be toasted.  The _or_null forms give (Datum) 0 for NULL.
+ */
 extern Datum check_payload(Datum value, const char *name);
 
+/* The same for a jsonb that will travel inside an event: it leaves room for the levels around it, and has a UTF-8 form. */
+extern Datum check_embedded_payload(Datum value, const char *name);
+
+/* A bytea within outbox.max_payload. */
+extern Datum check_bytes(Datum value, const char *name);
+
+#define arg_bytes(fcinfo, n, name) check_bytes(arg_required(fcinfo, n, name), name)
+#define arg_bytes_or_null(fcinfo, n, name) ((fcinfo)->args[n].isnull ? (Datum) 0 : arg_bytes(fcinfo, n, name))
 #define arg_payload(fcinfo, n, name) check_payload(arg_required(fcinfo, n, name), name)
 #define arg_payload_or_null(fcinfo, n, name) ((fcinfo)->args[n].isnull ? (Datum) 0 : arg_payload(fcinfo, n, name))
 

@@ -14,8 +14,9 @@
 
 /* Reads the newest row, and returns the transaction that is still writing it, if any. */
 static TransactionId
-probe(Counter *counter)
+probe(void *arg)
 {
+	Counter *counter = arg;
 	SnapshotData dirty;
 	ScanKeyData keys[2];
 	StoreScan scan;
@@ -44,17 +45,7 @@ counter_open(Counter *counter, TableDef *table, LockSpace space, const text *nam
 {
 	*counter = (Counter){.name = name, .key = key, .space = space, .lock = lock_id(name, key)};
 	store_open(&counter->store, table, RowExclusiveLock);
-	for (;;)
-	{
-		TransactionId writer;
-
-		(void) key_lock_acquire(space, counter->lock, true);
-		writer = probe(counter);
-		if (!TransactionIdIsValid(writer))
-			return;
-		key_lock_release(space, counter->lock);
-		(void) await_writer(writer, true);
-	}
+	(void) key_lock_and_read(space, counter->lock, probe, counter, true);
 }
 
 void

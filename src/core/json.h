@@ -28,6 +28,9 @@ extern void json_add_time(JsonObject *object, const char *name, TimestampTz valu
 /* An array or object whose members are in jsonb's order.  It may hold finished containers. */
 extern Jsonb *json_encode(const JsonbValue *tree);
 
+/* Raises 54000 if a jsonb of that uncompressed size nests deeper, or prints longer than outbox.max_payload. */
+extern void json_check_limits(Datum value, Size size, const char *name, int max_depth);
+
 /* NULL if the member is missing or null, or if this is not an object. */
 extern JsonbValue *json_member(JsonbContainer *object, const char *name);
 

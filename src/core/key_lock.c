@@ -1,6 +1,6 @@
 /*
- * turn.c
- *	  Taking turns to write the row of a name, without filling the lock table.
+ * key_lock.c
+ *	  Letting one transaction at a time write the row of a key.
  */
 #include "postgres.h"
 
@@ -15,7 +15,7 @@ key_lock_acquire(LockSpace space, uint64 id, bool wait)
 	ResourceOwner caller = CurrentResourceOwner;
 	bool taken = true;
 
-	if (TEST_DISABLED("turns"))
+	if (TEST_DISABLED("key_locks"))
 		return true;
 	CurrentResourceOwner = CurTransactionResourceOwner;
 	if (wait)
@@ -31,7 +31,7 @@ key_lock_release_as(ResourceOwner owner, LockSpace space, uint64 id)
 {
 	ResourceOwner caller = CurrentResourceOwner;
 
-	if (TEST_DISABLED("turns"))
+	if (TEST_DISABLED("key_locks"))
 		return;
 	CurrentResourceOwner = owner;
 	lock_release(space, id, ExclusiveLock);
@@ -45,4 +45,22 @@ await_writer(TransactionId writer, bool wait)
 		return compat_transaction_has_ended(writer);
 	XactLockTableWait(writer, NULL, NULL, XLTW_None);
 	return true;
+}
+
+bool
+key_lock_and_read(LockSpace space, uint64 id, KeyProbe probe, void *arg, bool wait)
+{
+	while (key_lock_acquire(space, id, wait))
+	{
+		TransactionId writer = probe(arg);
+
+		if (!TransactionIdIsValid(writer))
+			return true;
+
+		/* The writer may want this lock again before it ends. */
+		key_lock_release(space, id);
+		if (!await_writer(writer, wait))
+			break;
+	}
+	return false;
 }

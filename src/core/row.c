@@ -26,16 +26,26 @@ row_copy(Row *row, const StoreScan *scan)
 	}
 }
 
+typedef struct RowSearch
+{
+	Row *row;
+	int index;
+	ScanKey keys;
+	int nkeys;
+} RowSearch;
+
 /* Reads the row, or returns the transaction that is changing it. */
 static TransactionId
-read_settled(Row *row, int index, ScanKey keys, int nkeys)
+probe(void *arg)
 {
+	const RowSearch *search = arg;
+	Row *row = search->row;
 	SnapshotData dirty;
 	StoreScan scan;
 	TransactionId writer = InvalidTransactionId;
 
 	InitDirtySnapshot(dirty);
-	store_scan_begin(&scan, row->store, index, &dirty, keys, nkeys);
+	store_scan_begin(&scan, row->store, search->index, &dirty, search->keys, search->nkeys);
 	if (store_scan_next(&scan, ForwardScanDirection))
 	{
 		writer = TEST_DISABLED("row_wait") ? InvalidTransactionId : row_writer(&dirty);
@@ -54,21 +64,8 @@ row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
 {
 	row->exists = row->is_own = false;
 	memset(row->nulls, true, sizeof(row->nulls));
-	for (;;)
-	{
-		TransactionId writer;
-
-		if (!key_lock_acquire(row->space, row->lock, wait))
-			return false;
-		writer = read_settled(row, index, keys, nkeys);
-		if (!TransactionIdIsValid(writer))
-			break;
-
-		/* The writer may want the lock again. */
-		row_unlock(row);
-		if (!await_writer(writer, wait))
-			return false;
-	}
+	if (!key_lock_and_read(row->space, row->lock, probe, &(RowSearch){row, index, keys, nkeys}, wait))
+		return false;
 	TEST_POINT("row_locked");
 	return true;
 }

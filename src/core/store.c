@@ -11,15 +11,19 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
+#include "core/invalidation.h"
 #include "core/store.h"
+#include "core/version.h"
 #include "nodes/execnodes.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 /* Every table that this backend has opened. */
@@ -39,21 +43,34 @@ require_writable(const char *function)
 	PreventCommandIfParallelMode(function);
 }
 
+static Oid
+find_relation(const char *name)
+{
+	return get_relname_relid(name, get_namespace_oid("outbox", false));
+}
+
+static void
+report_missing_relation(const char *name)
+{
+	require_updated_extension();
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_TABLE),
+			 errmsg("relation \"outbox.%s\" does not exist", name),
+			 errhint("If it was renamed, give it its name back. If a restore is running, let it finish.")));
+}
+
 Oid
 store_lookup(const char *name)
 {
-	Oid oid = get_relname_relid(name, get_namespace_oid("outbox", false));
+	Oid oid = find_relation(name);
 
 	if (!OidIsValid(oid))
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_TABLE),
-				 errmsg("relation \"outbox.%s\" does not exist", name),
-				 errhint("If it was renamed, give it its name back. If a restore is running, let it finish.")));
+		report_missing_relation(name);
 	return oid;
 }
 
 static void
-forget_table(Datum arg, Oid relid)
+forget_table(Oid relid)
 {
 	for (TableDef *def = known_tables; def != NULL; def = def->next)
 	{
@@ -92,7 +109,7 @@ watch_table(TableDef *def)
 {
 	if (known_tables == NULL)
 	{
-		CacheRegisterRelcacheCallback(forget_table, (Datum) 0);
+		watch_relations(forget_table);
 		RegisterXactCallback(transaction_changed, NULL);
 		RegisterSubXactCallback(subtransaction_changed, NULL);
 	}
@@ -102,19 +119,36 @@ watch_table(TableDef *def)
 	known_tables = def;
 }
 
-static void
+static bool
+has_type(Form_pg_attribute column, const char *name, size_t length)
+{
+	return !column->attisdropped &&
+		   column->atttypid == GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(pnstrdup(name, length)),
+											   ObjectIdGetDatum(PG_CATALOG_NAMESPACE));
+}
+
+/* Returns the number of columns that the code knows.  It would misread a column of another type. */
+static int
 check_shape(const TableDef *def, Relation heap)
 {
 	TupleDesc columns = RelationGetDescr(heap);
-	bool usable = heap->rd_rel->relam == HEAP_TABLE_AM_OID && columns->natts >= def->ncolumns;
+	bool usable = heap->rd_rel->relam == HEAP_TABLE_AM_OID;
+	int count = 0;
 
-	for (int i = 0; usable && i < def->ncolumns; i++)
-		usable = !TupleDescAttr(columns, i)->attisdropped;
-	if (!usable)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("table \"outbox.%s\" is not as the extension made it", def->name),
-				 errhint("It must be a heap table with all of its original columns.")));
+	for (const char *type = def->types; usable && *type != '\0'; count++)
+	{
+		size_t length = strcspn(type, " ");
+
+		usable = count < columns->natts && has_type(TupleDescAttr(columns, count), type, length);
+		type += length + strspn(type + length, " ");
+	}
+	if (usable)
+		return count;
+	require_updated_extension();
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("table \"outbox.%s\" is not as the extension made it", def->name),
+			 errhint("It must be a heap table with all of its original columns, of their original types.")));
 }
 
 /* Would the executor do nothing for a write but store the row and index it? */
@@ -136,7 +170,7 @@ is_unadorned(const TableDef *def, Relation heap)
 static void
 describe_table(TableDef *def, Relation heap)
 {
-	check_shape(def, heap);
+	def->ncolumns = check_shape(def, heap);
 	memset(def->leading_columns, 0, sizeof(def->leading_columns));
 	MemoryContextReset(def->memory);
 	def->owner = heap->rd_rel->relowner;
@@ -146,7 +180,9 @@ describe_table(TableDef *def, Relation heap)
 		Relation index;
 		MemoryContext caller;
 
-		def->index_oids[i] = store_lookup(def->indexes[i]);
+		def->index_oids[i] = extension_is_updated() ? store_lookup(def->indexes[i]) : find_relation(def->indexes[i]);
+		if (!OidIsValid(def->index_oids[i]))
+			continue;
 		index = index_open(def->index_oids[i], AccessShareLock);
 		caller = MemoryContextSwitchTo(def->memory);
 		def->index_infos[i] = BuildIndexInfo(index);
@@ -216,6 +252,8 @@ store_index(Store *store, int index)
 	{
 		Oid oid = store->def->index_oids[index];
 
+		if (!OidIsValid(oid))
+			report_missing_relation(store->def->indexes[index]);
 		lock_once(&store->def->index_locks[index], oid, store->lockmode);
 		store->indexes[index] = index_open(oid, NoLock);
 	}

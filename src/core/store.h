@@ -31,11 +31,14 @@ typedef struct HeldLock
 typedef struct TableDef
 {
 	const char *name;
-	int ncolumns;
+
+	/* The types of its columns as pg_type names them, such as "int8 text _int4". */
+	const char *types;
 
 	/*
 	 * All of its indexes, on plain columns.  The only predicate that a partial
-	 * one may have is that its first column IS NOT NULL.
+	 * one may have is that its first column IS NOT NULL.  One that an
+	 * update has yet to add is missed only by a scan that needs it.
 	 */
 	const char *indexes[STORE_MAX_INDEXES];
 
@@ -44,6 +47,7 @@ typedef struct TableDef
 	bool direct; /* nobody added an index, trigger, constraint or column */
 	Oid oid;
 	Oid owner;
+	int ncolumns;
 	int nindexes;
 	Oid index_oids[STORE_MAX_INDEXES];
 	bool index_is_partial[STORE_MAX_INDEXES];

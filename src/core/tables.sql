@@ -35,3 +35,9 @@ CREATE TABLE outbox.intervention (
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.intervention', '');
 SELECT pg_catalog.pg_extension_config_dump('outbox.intervention_id_seq', '');
+
+CREATE TABLE outbox.retention (
+	scope text COLLATE "C" PRIMARY KEY,		-- '*' is the default
+	keep interval NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.retention', '');

@@ -30,7 +30,10 @@ enum
 	LANE_COLUMNS
 };
 
-static TableDef lane_table = {"lane", LANE_COLUMNS, {"lane_pkey"}};
+static TableDef lane_table = {
+	"lane",
+	"int4 int4 int8 int8 timestamptz timestamptz int8 timestamptz uuid int4 _int8 _int4 _int8 _int4",
+	{"lane_pkey"}};
 
 /*
  * The revisions that this backend last saw.  A scan that starts from one need

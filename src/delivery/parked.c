@@ -36,7 +36,10 @@ enum
 	BY_TIME
 };
 
-static TableDef parked_table = {"parked", PARKED_COLUMNS, {"parked_pkey", "parked_by_key", "parked_by_time"}};
+static TableDef parked_table = {
+	"parked",
+	"int8 int4 int4 int8 timestamptz timestamptz int4 int4 int4 timestamptz text text",
+	{"parked_pkey", "parked_by_key", "parked_by_time"}};
 
 /* By the high bits, since the keys of one lane have much the same low ones. */
 #define bucket_of(key_hash) ((key_hash) / (PG_UINT32_MAX / HELD_BUCKETS + 1))

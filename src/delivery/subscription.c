@@ -33,7 +33,10 @@ enum
 	BY_NAME
 };
 
-static TableDef subscription_table = {"subscription", SUBSCRIPTION_COLUMNS, {"subscription_pkey", "subscription_name_key"}};
+static TableDef subscription_table = {
+	"subscription",
+	"int4 text _text int4 int4 interval interval bool bool timestamptz jsonb",
+	{"subscription_pkey", "subscription_name_key"}};
 
 static Subscription *
 decode(const Datum *values)

@@ -9,11 +9,11 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "core/args.h"
+#include "core/invalidation.h"
 #include "core/names.h"
 #include "events/capture_plan.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -42,7 +42,7 @@ discard_plan(KeptPlan *kept)
 }
 
 static void
-table_changed(Datum arg, Oid table)
+table_changed(Oid table)
 {
 	HASH_SEQ_STATUS all;
 	KeptPlan *kept;
@@ -71,7 +71,7 @@ find_plan(const TriggerData *firing, Planner planner)
 		HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(KeptPlan)};
 
 		kept_plans = hash_create("outbox capture plans", 16, &layout, HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(table_changed, (Datum) 0);
+		watch_relations(table_changed);
 	}
 	kept = hash_search(kept_plans, &made.table, HASH_FIND, NULL);
 	if (kept != NULL && kept->trigger == made.trigger)

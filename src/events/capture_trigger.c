@@ -146,12 +146,12 @@ set_outbox_row_payload(Event *event, const RowColumn *column, const TupleTableSl
 	if (row->tts_isnull[column->index])
 		event->payload = DirectFunctionCall1(jsonb_in, CStringGetDatum("null"));
 	else if (column->type == BYTEAOID)
-		event->payload_bytes = check_payload(payload, column->name);
+		event->payload_bytes = check_bytes(payload, column->name);
 	else if (column->type == JSONBOID)
 		event->payload = check_payload(payload, column->name);
 	else
 	{
-		char *json = TextDatumGetCString(check_payload(payload, column->name));
+		char *json = TextDatumGetCString(check_bytes(payload, column->name));
 
 		event->payload = check_payload(DirectFunctionCall1(jsonb_in, CStringGetDatum(json)), column->name);
 	}

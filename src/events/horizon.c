@@ -19,7 +19,7 @@ enum
 	HORIZON_COLUMNS
 };
 
-static TableDef horizon_table = {"event_horizon", HORIZON_COLUMNS, {"event_horizon_pkey"}};
+static TableDef horizon_table = {"event_horizon", "bool int8 _int8 int8 int8 timestamptz", {"event_horizon_pkey"}};
 
 LogHorizon
 horizon_read(void)

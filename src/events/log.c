@@ -13,7 +13,10 @@
 /* How far stored_at may run backwards along the log, by a stalled publisher or a clock step. */
 #define CLOCK_DISORDER (10 * USECS_PER_SEC)
 
-TableDef event_table = {"event", EVENT_COLUMNS, {"event_pkey"}};
+TableDef event_table = {
+	"event",
+	"int8 int8 timestamptz uuid int4 text jsonb text text bytea jsonb int8 timestamptz timestamptz",
+	{"event_pkey"}};
 
 bool
 event_is_own(HeapTuple event)

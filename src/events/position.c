@@ -17,6 +17,7 @@
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
 #include "core/access.h"
+#include "core/invalidation.h"
 #include "core/testing.h"
 #include "events/horizon.h"
 #include "events/log.h"
@@ -24,7 +25,6 @@
 #include "storage/bufmgr.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -48,7 +48,7 @@ static VirtualTransactionId *inside = NULL;
 static int ninside;
 
 static void
-forget_sequence(Datum arg, Oid relid)
+forget_sequence(Oid relid)
 {
 	if (!OidIsValid(relid) || relid == sequence_oid)
 	{
@@ -65,7 +65,7 @@ resolve_sequence(void)
 	if (inside == NULL)
 	{
 		inside = MemoryContextAlloc(TopMemoryContext, sizeof(VirtualTransactionId) * MaxBackends);
-		CacheRegisterRelcacheCallback(forget_sequence, (Datum) 0);
+		watch_relations(forget_sequence);
 	}
 	SET_LOCKTAG_RELATION(gate, MyDatabaseId, store_lookup("_gate"));
 	sequence_oid = store_lookup("event_position");

@@ -11,10 +11,10 @@
 #include "core/ids.h"
 #include "core/names.h"
 #include "core/testing.h"
+#include "core/utf8.h"
 #include "events/log.h"
 #include "events/position.h"
 #include "events/publish.h"
-#include "mb/pg_wchar.h"
 #include "port/pg_crc32c.h"
 #include "utils/jsonb.h"
 #include "utils/timestamp.h"
@@ -55,21 +55,26 @@ leader_for(int64 position)
 static uint32
 hash_key(const text *key)
 {
-	const char *bytes = VARDATA_ANY(key);
-	size_t length = VARSIZE_ANY_EXHDR(key);
+	Utf8 utf8 = utf8_from_server(TEXT_BYTES(key));
 	pg_crc32c crc;
 
-	if (GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII)
-	{
-		bytes = pg_server_to_any(pnstrdup(bytes, length), (int) length, PG_UTF8);
-		length = strlen(bytes);
-	}
 	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, bytes, length);
+	COMP_CRC32C(crc, utf8.bytes, utf8.length);
 	FIN_CRC32C(crc);
 
 	/* A CRC alone puts keys that differ in one digit into few lanes. */
 	return murmurhash32(crc);
+}
+
+/* One event that a relay cannot read would fail the whole batch that it is in. */
+static void
+require_utf8_form(const Event *event)
+{
+	utf8_require_text(event->topic, "topic");
+	utf8_require_text(event->key, "key");
+	utf8_require_text(event->type, "type");
+	utf8_require_jsonb(event->payload, "payload");
+	utf8_require_jsonb(event->headers, "headers");
 }
 
 pg_uuid_t
@@ -101,6 +106,7 @@ event_publish(const Event *event)
 	int64 position;
 	TimestampTz now;
 
+	require_utf8_form(event);
 	store_open(&log, &event_table, RowExclusiveLock);
 	position = position_take(&log);
 	now = GetCurrentTimestamp();
@@ -170,7 +176,7 @@ publish_call(FunctionCallInfo fcinfo, const char *function, bool binary)
 
 	event.topic = arg_name(fcinfo, 0, "topic");
 	if (binary)
-		event.payload_bytes = arg_payload(fcinfo, 1, "payload");
+		event.payload_bytes = arg_bytes(fcinfo, 1, "payload");
 	else
 		event.payload = arg_payload(fcinfo, 1, "payload");
 	event.key = arg_key_or_null(fcinfo, 2, "key");

@@ -9,7 +9,7 @@
 #include "core/counter.h"
 #include "core/names.h"
 
-static TableDef version_table = {"key_version", COUNTER_COLUMNS, {"key_version_pkey"}};
+static TableDef version_table = {"key_version", "int8 int8 text text", {"key_version_pkey"}};
 
 PG_FUNCTION_INFO_V1(outbox_next_version);
 Datum

@@ -8,14 +8,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_conversion.h"
-#include "catalog/pg_namespace.h"
 #include "common/cryptohash.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/json.h"
+#include "core/utf8.h"
 #include "idempotency/digest.h"
-#include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
@@ -35,13 +33,6 @@ typedef struct SentNumeric
 
 #define DECIMALS_PER_DIGIT 4
 #define SENT_NEGATIVE 0x4000
-
-typedef struct Utf8
-{
-	const char *bytes;
-	int length;
-	char *converted; /* to free, or NULL */
-} Utf8;
 
 typedef struct Member
 {
@@ -128,39 +119,6 @@ digest_finish(Digest *digest)
 	SET_VARSIZE(digest, sizeof(Digest));
 }
 
-static inline bool
-needs_conversion(void)
-{
-	return GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII;
-}
-
-/* pg_server_to_any() would look for the conversion on the caller's search_path. */
-static Utf8
-to_utf8(const char *bytes, int length)
-{
-	int encoding = GetDatabaseEncoding();
-	int ascii = 0;
-	Size room = (Size) length * MAX_CONVERSION_GROWTH + 1;
-	Oid conversion;
-	char *converted;
-
-	while (ascii < length && !IS_HIGHBIT_SET(bytes[ascii]))
-		ascii++;
-	if (ascii == length)
-		return (Utf8){bytes, length, NULL};
-
-	conversion = FindDefaultConversion(PG_CATALOG_NAMESPACE, encoding, PG_UTF8);
-	if (!OidIsValid(conversion))
-		ereport(ERROR,
-				(errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
-				 errmsg("could not digest text in encoding \"%s\"", GetDatabaseEncodingName()),
-				 errdetail("It has no conversion to UTF8.")));
-	converted = palloc(room);
-	(void) pg_do_encoding_conversion_buf(conversion, encoding, PG_UTF8, (unsigned char *) bytes, length,
-										 (unsigned char *) converted, (int) room, false);
-	return (Utf8){converted, (int) strlen(converted), converted};
-}
-
 static void
 add_utf8(Utf8 string)
 {
@@ -173,7 +131,7 @@ add_utf8(Utf8 string)
 void
 digest_add_string(const char *bytes, int length)
 {
-	add_utf8(needs_conversion() ? to_utf8(bytes, length) : (Utf8){bytes, length, NULL});
+	add_utf8(utf8_from_server(bytes, length));
 }
 
 void
@@ -292,7 +250,7 @@ add_converted_members(JsonbIterator **iterator, int count)
 		JsonbValue *value = &members[i].value;
 
 		(void) JsonbIteratorNext(iterator, value, true);
-		members[i].name = to_utf8(value->val.string.val, value->val.string.len);
+		members[i].name = utf8_from_server(value->val.string.val, value->val.string.len);
 		(void) JsonbIteratorNext(iterator, value, true);
 	}
 	qsort(members, count, sizeof(Member), compare_members);
@@ -317,7 +275,7 @@ add_container(JsonbContainer *container)
 	if (JsonContainerIsObject(container))
 	{
 		append_head('{', count);
-		if (needs_conversion())
+		if (utf8_needs_conversion())
 			add_converted_members(&iterator, count);
 	}
 	else if (!JsonContainerIsScalar(container))

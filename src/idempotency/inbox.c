@@ -61,7 +61,7 @@ read_imported_event(FunctionCallInfo fcinfo, Event *event)
 	event->payload = arg_payload_or_null(fcinfo, 2, "payload");
 	event->key = arg_key_or_null(fcinfo, 3, "key");
 	event->type = arg_name_or_null(fcinfo, 4, "type");
-	event->payload_bytes = arg_payload_or_null(fcinfo, 5, "payload_bytes");
+	event->payload_bytes = arg_bytes_or_null(fcinfo, 5, "payload_bytes");
 	event->headers = arg_headers(fcinfo, 6);
 
 	if (event->payload == (Datum) 0 && event->payload_bytes == (Datum) 0)

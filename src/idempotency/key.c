@@ -18,7 +18,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-TableDef key_table = {"idempotency_key", KEY_COLUMNS, {"idempotency_key_pkey", "idempotency_key_purge", "idempotency_key_leased"}};
+TableDef key_table = {
+	"idempotency_key",
+	"timestamptz timestamptz timestamptz timestamptz timestamptz int4 bool text text bytea jsonb jsonb",
+	{"idempotency_key_pkey", "idempotency_key_purge", "idempotency_key_leased"}};
 
 void
 key_init(Key *key, const text *scope, const text *name)
@@ -98,19 +101,23 @@ key_read(Store *store, Key *key)
 	store_scan_end(&scan);
 }
 
-/* Reads the committed or own row, if there is one, and notes who is changing the key. */
-static void
-probe(Store *store, Key *key)
+typedef struct KeySearch
 {
+	Store *store;
+	Key *key;
+} KeySearch;
+
+/* Reads the committed or own row, if there is one, and notes who is changing the key. */
+static TransactionId
+probe(void *arg)
+{
+	Store *store = ((KeySearch *) arg)->store;
+	Key *key = ((KeySearch *) arg)->key;
 	SnapshotData dirty;
 	StoreScan scan;
-	bool locked = key->locked;
-	uint64 lock = key->lock;
 
+	TEST_POINT("key_before_probe");
 	key_init(key, key->scope, key->key);
-	key->locked = locked;
-	key->lock = lock;
-
 	InitDirtySnapshot(dirty);
 	begin_probe(&scan, store, key, &dirty);
 	while (key->state == KEY_IS_UNKNOWN && store_scan_next(&scan, ForwardScanDirection))
@@ -126,13 +133,19 @@ probe(Store *store, Key *key)
 		}
 	}
 	store_scan_end(&scan);
+
+	/* A result stands until its deletion commits, so a purge holds nobody up. */
+	return key->state == KEY_IS_COMPLETED ? InvalidTransactionId : key->writer;
 }
 
 static bool
-take_lock(Key *key, bool wait)
+lock_and_probe(KeySearch *search, bool wait)
 {
-	key->lock = lock_id(key->scope, key->key);
-	key->locked = key_lock_acquire(LOCK_SPACE_KEY, key->lock, wait);
+	Key *key = search->key;
+	uint64 lock = lock_id(key->scope, key->key);
+
+	key->locked = key_lock_and_read(LOCK_SPACE_KEY, lock, probe, search, wait);
+	key->lock = lock;
 	return key->locked;
 }
 
@@ -152,33 +165,18 @@ key_acquire(Store *store, Key *key, bool wait)
 	 * repeat the lock.  Either order is right, so guess from the last call.
 	 */
 	static bool expect_repeat = false;
+	KeySearch search = {store, key};
 
-	if (!expect_repeat)
-		(void) take_lock(key, false);
-	for (;;)
+	if (expect_repeat || !lock_and_probe(&search, false))
 	{
-		TEST_POINT("key_before_probe");
-		probe(store, key);
-		expect_repeat = key->state == KEY_IS_COMPLETED;
-
-		/* A result stands until its deletion commits, so a purge holds nobody up. */
-		if (key->state == KEY_IS_COMPLETED)
-		{
-			key_release(key);
-			return true;
-		}
-		if (TransactionIdIsValid(key->writer))
-		{
-			key_release(key);
-			if (!await_writer(key->writer, wait))
-				return false;
-			(void) take_lock(key, false);
-		}
-		else if (key->locked)
-			return true;
-		else if (!take_lock(key, wait))
-			return false;
+		(void) probe(&search);
+		if (key->state != KEY_IS_COMPLETED)
+			(void) lock_and_probe(&search, wait);
 	}
+	expect_repeat = key->state == KEY_IS_COMPLETED;
+	if (key->state == KEY_IS_COMPLETED)
+		key_release(key);
+	return key->locked || key->state == KEY_IS_COMPLETED;
 }
 
 static inline void

@@ -1,8 +1,8 @@
 /*
- * obligation.c
+ * open_work.c
  *	  What a transaction has begun and must finish before it commits.
  *
- * An obligation is freed as soon as one subtransaction level has both its
+ * An entry is freed as soon as one subtransaction level has both its
  * opening and its closing, so memory follows the number that are open.
  */
 #include "postgres.h"
@@ -19,7 +19,7 @@
 /* The lock table bounds how many are open, at some thousands, so the buckets need not grow. */
 #define BUCKETS 1024
 
-typedef struct Obligation
+typedef struct OpenWork
 {
 	dlist_node in_bucket;
 	dlist_node in_recent;
@@ -29,10 +29,10 @@ typedef struct Obligation
 	int opened_level;
 	int closed_level;  /* 0 while it is open */
 	int touched_level; /* never less than those two */
-} Obligation;
+} OpenWork;
 
-/* One allocation holds the obligation, the caller's data, the scope and the key. */
-#define DATA_OFFSET MAXALIGN(sizeof(Obligation))
+/* One allocation holds the entry, the caller's data, the scope and the key. */
+#define DATA_OFFSET MAXALIGN(sizeof(OpenWork))
 
 static MemoryContext memory = NULL;
 static dlist_head buckets[BUCKETS];
@@ -41,9 +41,9 @@ static dlist_head buckets[BUCKETS];
 static dlist_head recent = DLIST_STATIC_INIT(recent);
 
 static void *
-data_of(Obligation *obligation)
+data_of(OpenWork *work)
 {
-	return (char *) obligation + DATA_OFFSET;
+	return (char *) work + DATA_OFFSET;
 }
 
 static dlist_head *
@@ -53,41 +53,41 @@ bucket_for(const text *scope, const text *key)
 }
 
 static void
-forget(Obligation *obligation)
+forget(OpenWork *work)
 {
-	dlist_delete(&obligation->in_bucket);
-	dlist_delete(&obligation->in_recent);
-	pfree(obligation);
+	dlist_delete(&work->in_bucket);
+	dlist_delete(&work->in_recent);
+	pfree(work);
 }
 
 static void
-settle(Obligation *obligation, ResourceOwner owner)
+settle(OpenWork *work, ResourceOwner owner)
 {
 	ResourceOwner caller = CurrentResourceOwner;
 
 	CurrentResourceOwner = owner;
-	if (obligation->kind->settled != NULL)
-		obligation->kind->settled(data_of(obligation));
+	if (work->kind->settled != NULL)
+		work->kind->settled(data_of(work));
 	CurrentResourceOwner = caller;
-	forget(obligation);
+	forget(work);
 }
 
-static void
-require_all_closed(void)
+void
+open_work_require_finished(void)
 {
 	dlist_iter iter;
 
 	dlist_reverse_foreach(iter, &recent)
 	{
-		Obligation *obligation = dlist_container(Obligation, in_recent, iter.cur);
-		const OpenWorkKind *kind = obligation->kind;
+		OpenWork *work = dlist_container(OpenWork, in_recent, iter.cur);
+		const OpenWorkKind *kind = work->kind;
 
-		if (obligation->closed_level == 0)
+		if (work->closed_level == 0)
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_NOT_COMPLETED),
 					 errmsg("outbox.%s() was not followed by outbox.%s() for %s %s in scope %s",
 							kind->opened_by, kind->closed_by, kind->noun,
-							quoted(obligation->key), quoted(obligation->scope)),
+							quoted(work->key), quoted(work->scope)),
 					 errdetail("The transaction is rolled back."),
 					 errhint("Call outbox.%s(), do the work and call outbox.%s() in one transaction: with autocommit on, send BEGIN first.",
 							 kind->opened_by, kind->closed_by)));
@@ -102,7 +102,7 @@ transaction_ends(XactEvent event, void *arg)
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PRE_PREPARE:
 		case XACT_EVENT_PARALLEL_PRE_COMMIT:
-			require_all_closed();
+			open_work_require_finished();
 			break;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_PREPARE:
@@ -110,18 +110,18 @@ transaction_ends(XactEvent event, void *arg)
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PARALLEL_ABORT:
 			while (!dlist_is_empty(&recent))
-				forget(dlist_head_element(Obligation, in_recent, &recent));
+				forget(dlist_head_element(OpenWork, in_recent, &recent));
 			break;
 	}
 }
 
 static void
-pass_to_parent(Obligation *obligation, int parent)
+pass_to_parent(OpenWork *work, int parent)
 {
-	obligation->opened_level = Min(obligation->opened_level, parent);
-	obligation->closed_level = Min(obligation->closed_level, parent);
-	if (obligation->closed_level == obligation->opened_level)
-		settle(obligation, ResourceOwnerGetParent(CurTransactionResourceOwner));
+	work->opened_level = Min(work->opened_level, parent);
+	work->closed_level = Min(work->closed_level, parent);
+	if (work->closed_level == work->opened_level)
+		settle(work, ResourceOwnerGetParent(CurTransactionResourceOwner));
 }
 
 static void
@@ -134,17 +134,17 @@ subtransaction_ends(SubXactEvent event, SubTransactionId id, SubTransactionId pa
 		return;
 	dlist_foreach_modify(iter, &recent)
 	{
-		Obligation *obligation = dlist_container(Obligation, in_recent, iter.cur);
+		OpenWork *work = dlist_container(OpenWork, in_recent, iter.cur);
 
-		if (obligation->touched_level < level)
+		if (work->touched_level < level)
 			break;
-		obligation->touched_level = level - 1;
+		work->touched_level = level - 1;
 		if (event == SUBXACT_EVENT_COMMIT_SUB)
-			pass_to_parent(obligation, level - 1);
-		else if (obligation->opened_level >= level)
-			forget(obligation);
-		else if (obligation->closed_level >= level)
-			obligation->closed_level = 0;
+			pass_to_parent(work, level - 1);
+		else if (work->opened_level >= level)
+			forget(work);
+		else if (work->closed_level >= level)
+			work->closed_level = 0;
 	}
 }
 
@@ -153,22 +153,22 @@ open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Si
 {
 	Size scope_offset = DATA_OFFSET + MAXALIGN(size);
 	Size key_offset = scope_offset + MAXALIGN(VARSIZE_ANY(scope));
-	Obligation *obligation;
+	OpenWork *work;
 
 	if (memory == NULL)
 	{
-		memory = AllocSetContextCreate(TopMemoryContext, "outbox obligations", ALLOCSET_SMALL_SIZES);
+		memory = AllocSetContextCreate(TopMemoryContext, "outbox open work", ALLOCSET_SMALL_SIZES);
 		RegisterXactCallback(transaction_ends, NULL);
 		RegisterSubXactCallback(subtransaction_ends, NULL);
 	}
-	obligation = MemoryContextAllocZero(memory, key_offset + VARSIZE_ANY(key));
-	obligation->kind = kind;
-	obligation->scope = memcpy((char *) obligation + scope_offset, scope, VARSIZE_ANY(scope));
-	obligation->key = memcpy((char *) obligation + key_offset, key, VARSIZE_ANY(key));
-	obligation->opened_level = obligation->touched_level = GetCurrentTransactionNestLevel();
-	dlist_push_head(bucket_for(scope, key), &obligation->in_bucket);
-	dlist_push_head(&recent, &obligation->in_recent);
-	return data_of(obligation);
+	work = MemoryContextAllocZero(memory, key_offset + VARSIZE_ANY(key));
+	work->kind = kind;
+	work->scope = memcpy((char *) work + scope_offset, scope, VARSIZE_ANY(scope));
+	work->key = memcpy((char *) work + key_offset, key, VARSIZE_ANY(key));
+	work->opened_level = work->touched_level = GetCurrentTransactionNestLevel();
+	dlist_push_head(bucket_for(scope, key), &work->in_bucket);
+	dlist_push_head(&recent, &work->in_recent);
+	return data_of(work);
 }
 
 void *
@@ -182,11 +182,11 @@ open_work_find(const OpenWorkKind *kind, const text *scope, const text *key)
 	bucket = bucket_for(scope, key);
 	dlist_foreach(iter, bucket)
 	{
-		Obligation *obligation = dlist_container(Obligation, in_bucket, iter.cur);
+		OpenWork *work = dlist_container(OpenWork, in_bucket, iter.cur);
 
-		if (obligation->kind == kind && obligation->closed_level == 0 &&
-			text_equal(obligation->key, key) && text_equal(obligation->scope, scope))
-			return data_of(obligation);
+		if (work->kind == kind && work->closed_level == 0 &&
+			text_equal(work->key, key) && text_equal(work->scope, scope))
+			return data_of(work);
 	}
 	return NULL;
 }
@@ -194,11 +194,11 @@ open_work_find(const OpenWorkKind *kind, const text *scope, const text *key)
 void
 open_work_finish(void *data)
 {
-	Obligation *obligation = (Obligation *) ((char *) data - DATA_OFFSET);
+	OpenWork *work = (OpenWork *) ((char *) data - DATA_OFFSET);
 
-	obligation->closed_level = obligation->touched_level = GetCurrentTransactionNestLevel();
-	if (obligation->closed_level == obligation->opened_level)
-		settle(obligation, CurTransactionResourceOwner);
+	work->closed_level = work->touched_level = GetCurrentTransactionNestLevel();
+	if (work->closed_level == work->opened_level)
+		settle(work, CurTransactionResourceOwner);
 	else
-		dlist_move_head(&recent, &obligation->in_recent);
+		dlist_move_head(&recent, &work->in_recent);
 }

@@ -1,13 +1,13 @@
 /*
- * obligation.h
+ * open_work.h
  *	  What a transaction has begun and must finish before it commits.
  *
- * With an obligation open, COMMIT and PREPARE TRANSACTION raise OB004.
- * Obligations follow subtransactions: rolling back the opening forgets one,
+ * While any is open, COMMIT and PREPARE TRANSACTION raise OB004.
+ * Open work follows subtransactions: rolling back the opening forgets it,
  * and rolling back only the closing opens it again.
  */
-#ifndef OUTBOX_OBLIGATION_H
-#define OUTBOX_OBLIGATION_H
+#ifndef OUTBOX_OPEN_WORK_H
+#define OUTBOX_OPEN_WORK_H
 
 /* Define one static const for each kind. */
 typedef struct OpenWorkKind
@@ -27,10 +27,13 @@ typedef struct OpenWorkKind
 /* None may be open for this kind, scope and key.  Returns "size" zeroed bytes that last as long as it does. */
 extern void *open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Size size);
 
-/* Those bytes, or NULL if no such obligation is open. */
+/* Those bytes, or NULL if no such work is open. */
 extern void *open_work_find(const OpenWorkKind *kind, const text *scope, const text *key);
 
 /* Takes what open_work_begin() or open_work_find() returned, and may free it. */
 extern void open_work_finish(void *data);
+
+/* Raises OB004 if anything is open, as COMMIT would. */
+extern void open_work_require_finished(void);
 
 #endif

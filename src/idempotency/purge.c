@@ -39,7 +39,7 @@ enum
 	SWEEP_COLUMNS
 };
 
-static TableDef sweep_table = {"key_sweep", SWEEP_COLUMNS, {"key_sweep_pkey"}};
+static TableDef sweep_table = {"key_sweep", "bool int8 timestamptz", {"key_sweep_pkey"}};
 
 typedef struct Sweep
 {

@@ -2,8 +2,8 @@
  * request.c
  *	  The life of an idempotency key: claimed, perhaps leased, and completed.
  *
- * A claim without a lease writes nothing.  It is the key's lock and an
- * obligation in this backend's memory, until completing it writes the row.
+ * A claim without a lease writes nothing.  It is the key's lock and
+ * open work in this backend's memory, until completing it writes the row.
  * A claim with a lease writes the row at once.
  */
 #include "postgres.h"
@@ -20,7 +20,7 @@
 #define OWN_CLAIM_HINT \
 	"Write SELECT * FROM outbox.claim(...): (outbox.claim(...)).* calls it once for each column."
 
-/* The obligation's data is the Key, still locked, without its scope, name and params. */
+/* The open work's data is the Key, still locked, without its scope, name and params. */
 static void
 release_claim(void *data)
 {

@@ -1,14 +1,10 @@
 /*
  * retention.c
  *	  How long a scope remembers, and what it may have forgotten.
- *
- * A backend keeps all retentions, until a trigger on their table makes it
- * forget.  Horizons move all the time, and are read afresh.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_collation.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/errors.h"
@@ -20,22 +16,11 @@
 #include "idempotency/purge.h"
 #include "idempotency/retention.h"
 #include "utils/inval.h"
-#include "utils/memutils.h"
-#include "utils/varlena.h"
 
-#define DEFAULT_RETENTION (7 * USECS_PER_DAY)
-#define DEFAULT_SCOPE "*"
 #define LONGEST_CLOCK_SKEW USECS_PER_HOUR
 
 /* Within LOCK_SPACE_RETENTION; the event log uses other ids. */
 #define KEYS_LOCK UINT64CONST(0x6b657973)
-
-enum
-{
-	RETENTION_SCOPE,
-	RETENTION_KEEP,
-	RETENTION_COLUMNS
-};
 
 enum
 {
@@ -44,111 +29,7 @@ enum
 	HORIZON_COLUMNS
 };
 
-static TableDef retention_table = {"retention", RETENTION_COLUMNS, {"retention_pkey"}};
-static TableDef horizon_table = {"horizon", HORIZON_COLUMNS, {"horizon_pkey"}};
-
-typedef struct Retention
-{
-	const text *scope;
-	int64 keep;
-} Retention;
-
-static struct
-{
-	bool valid;
-	uint64 invalidations;
-	int64 fallback;
-	int64 shortest;
-	Retention *scopes; /* in byte order */
-	int count;
-	MemoryContext memory;
-} cached;
-
-static void
-relation_changed(Datum arg, Oid relid)
-{
-	if (!OidIsValid(relid) || relid == retention_table.oid)
-	{
-		cached.valid = false;
-		cached.invalidations++;
-	}
-}
-
-static void
-read_retentions(StoreScan *scan)
-{
-	int room = 8;
-
-	cached.scopes = MemoryContextAlloc(cached.memory, sizeof(Retention) * room);
-	cached.count = 0;
-	cached.fallback = DEFAULT_RETENTION;
-	cached.shortest = LONGEST_DURATION;
-	while (store_scan_next(scan, ForwardScanDirection))
-	{
-		int64 keep = interval_microseconds(DatumGetIntervalP(scan->values[RETENTION_KEEP]));
-		MemoryContext caller = MemoryContextSwitchTo(cached.memory);
-		text *scope = DatumGetTextPCopy(scan->values[RETENTION_SCOPE]);
-
-		MemoryContextSwitchTo(caller);
-		if (cached.count == room)
-		{
-			room *= 2;
-			cached.scopes = repalloc(cached.scopes, sizeof(Retention) * room);
-		}
-		cached.scopes[cached.count++] = (Retention){scope, keep};
-		cached.shortest = Min(cached.shortest, keep);
-		if (text_equal(scope, cstring_to_text(DEFAULT_SCOPE)))
-			cached.fallback = keep;
-	}
-	cached.shortest = Min(cached.shortest, cached.fallback);
-}
-
-static void
-load_retentions(void)
-{
-	uint64 invalidations = cached.invalidations;
-	Store retentions;
-	StoreScan scan;
-
-	if (cached.memory == NULL)
-	{
-		cached.memory = AllocSetContextCreate(TopMemoryContext, "outbox retentions", ALLOCSET_SMALL_SIZES);
-		CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
-	}
-	MemoryContextReset(cached.memory);
-	store_open(&retentions, &retention_table, AccessShareLock);
-	store_scan_begin(&scan, &retentions, 0, NULL, NULL, 0);
-	read_retentions(&scan);
-	store_scan_end(&scan);
-	store_close(&retentions);
-	cached.valid = cached.invalidations == invalidations;
-}
-
-static int
-compare_scopes(const void *a, const void *b)
-{
-	return varstr_cmp(TEXT_BYTES(((const Retention *) a)->scope), TEXT_BYTES(((const Retention *) b)->scope), C_COLLATION_OID);
-}
-
-int64
-retention_of(const text *scope)
-{
-	Retention wanted = {.scope = scope};
-	const Retention *found;
-
-	if (!cached.valid)
-		load_retentions();
-	found = bsearch(&wanted, cached.scopes, cached.count, sizeof(Retention), compare_scopes);
-	return found != NULL ? found->keep : cached.fallback;
-}
-
-int64
-retention_shortest(void)
-{
-	if (!cached.valid)
-		load_retentions();
-	return cached.shortest;
-}
+static TableDef horizon_table = {"horizon", "text timestamptz", {"horizon_pkey"}};
 
 bool
 retention_begin_purge(void)

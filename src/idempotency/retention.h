@@ -8,17 +8,12 @@
 #ifndef OUTBOX_RETENTION_H
 #define OUTBOX_RETENTION_H
 
+#include "core/retention.h"
 #include "datatype/timestamp.h"
 #include "fmgr.h"
 
 /* The issued_at of a request that has none.  It is before every other time. */
 #define UNDATED DT_NOBEGIN
-
-/* The scope's retention in microseconds.  Cached, so cheap. */
-extern int64 retention_of(const text *scope);
-
-/* The shortest retention that any scope has. */
-extern int64 retention_shortest(void);
 
 /* When something finished at that time may be purged. */
 static inline TimestampTz

@@ -7,9 +7,3 @@ COMMENT ON FUNCTION outbox.set_retention IS 'sets how long a scope keeps its key
 CREATE FUNCTION outbox.reset_retention(scope text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset_retention';
 COMMENT ON FUNCTION outbox.reset_retention IS 'makes a scope follow the default retention again';
-
-CREATE TRIGGER retention_changed AFTER INSERT OR UPDATE OR DELETE ON outbox.retention
-	FOR EACH ROW EXECUTE FUNCTION outbox._invalidate_cache();
-CREATE TRIGGER retention_truncated AFTER TRUNCATE ON outbox.retention
-	EXECUTE FUNCTION outbox._invalidate_cache();
-ALTER TABLE outbox.retention ENABLE ALWAYS TRIGGER retention_changed, ENABLE ALWAYS TRIGGER retention_truncated;

@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 
 /* The counter is the last version that was applied. */
-static TableDef stream_table = {"stream", COUNTER_COLUMNS, {"stream_pkey"}};
+static TableDef stream_table = {"stream", "int8 int8 text text", {"stream_pkey"}};
 
 /* Checks the call, locks and reads the stream that it names, and returns its version argument. */
 static int64

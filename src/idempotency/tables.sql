@@ -29,12 +29,6 @@ CREATE TABLE outbox.key_sweep (
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.key_sweep', 'WHERE false');
 
-CREATE TABLE outbox.retention (
-	scope text COLLATE "C" PRIMARY KEY,		-- '*' is the default
-	keep interval NOT NULL
-);
-SELECT pg_catalog.pg_extension_config_dump('outbox.retention', '');
-
 CREATE TABLE outbox.horizon (
 	scope text COLLATE "C" PRIMARY KEY,
 	issued_at timestamptz NOT NULL

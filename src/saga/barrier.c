@@ -39,7 +39,10 @@ enum
 	BARRIER_BY_AGE
 };
 
-static TableDef barrier_table = {"saga_barrier", BARRIER_COLUMNS, {"saga_barrier_pkey", "saga_barrier_age"}};
+static TableDef barrier_table = {
+	"saga_barrier",
+	"timestamptz timestamptz text text text jsonb",
+	{"saga_barrier_pkey", "saga_barrier_age"}};
 
 typedef enum Record
 {

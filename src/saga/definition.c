@@ -32,7 +32,10 @@ enum
 	DEFINITION_COLUMNS
 };
 
-static TableDef definition_table = {"saga_definition", DEFINITION_COLUMNS, {"saga_definition_pkey"}};
+static TableDef definition_table = {
+	"saga_definition",
+	"text int4 int4 text interval int4 bool text text text text text text text text",
+	{"saga_definition_pkey"}};
 
 static text *
 copy_text(const StoreScan *scan, int column)

@@ -68,9 +68,18 @@ enum
 #define USUAL_COMMIT_DELAY (100 * INT64CONST(1000))
 #define FULL_LOOK_SPACING 20
 
-static TableDef saga_table = {"saga", SAGA_COLUMNS, {"saga_pkey", "saga_key", "saga_finished", "saga_stuck"}};
-static TableDef step_table = {"saga_step", STEP_COLUMNS, {"saga_step_pkey"}};
-static TableDef timer_table = {"saga_timer", TIMER_COLUMNS, {"saga_timer_pkey", "saga_timer_due", "saga_timer_command"}};
+static TableDef saga_table = {
+	"saga",
+	"uuid text text int4 jsonb timestamptz text int4 bool bool text text jsonb timestamptz timestamptz",
+	{"saga_pkey", "saga_key", "saga_finished", "saga_stuck"}};
+static TableDef step_table = {
+	"saga_step",
+	"uuid int4 uuid timestamptz timestamptz text int4 jsonb text jsonb",
+	{"saga_step_pkey"}};
+static TableDef timer_table = {
+	"saga_timer",
+	"uuid timestamptz text",
+	{"saga_timer_pkey", "saga_timer_due", "saga_timer_command"}};
 
 const char *const saga_state_names[] = {"running", "compensating", "completed", "compensated", "stuck", NULL};
 

@@ -34,8 +34,14 @@ enum
 	BRANCH_COLUMNS
 };
 
-static TableDef reservation_table = {"tcc_reservation", BRANCH_COLUMNS - 1, {"tcc_reservation_pkey"}};
-static TableDef outcome_table = {"tcc_outcome", BRANCH_COLUMNS, {"tcc_outcome_pkey", "tcc_outcome_age"}};
+static TableDef reservation_table = {
+	"tcc_reservation",
+	"timestamptz timestamptz text text bytea",
+	{"tcc_reservation_pkey"}};
+static TableDef outcome_table = {
+	"tcc_outcome",
+	"timestamptz timestamptz text text bytea bool",
+	{"tcc_outcome_pkey", "tcc_outcome_age"}};
 
 typedef enum BranchState
 {
