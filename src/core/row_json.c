@@ -14,6 +14,7 @@
 #include "common/shortest_dec.h"
 #include "core/names.h"
 #include "core/row_json.h"
+#include "core/run_as.h"
 #include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -209,32 +210,44 @@ type_owner(Oid type)
 	return owner;
 }
 
-/* It is the type's owner who may create the cast, and who must not gain the writer's rights by it. */
-static JsonbValue
-from_cast(Datum value, Oid type, Oid cast)
+typedef struct CastCall
 {
-	Oid writer;
-	int security_context;
-	int level;
+	Datum value;
+	Oid type;
+	Oid function;
+	JsonbValue result;
+} CastCall;
+
+static void
+call_cast(void *arg)
+{
+	CastCall *cast = arg;
 	FmgrInfo function;
 	Datum json;
 
 	LOCAL_FCINFO(call, 3);
 
 	/* A cast's function may also take a type modifier and "is explicit". */
-	fmgr_info(cast, &function);
-	InitFunctionCallInfoData(*call, &function, function.fn_nargs, get_typcollation(type), NULL, NULL);
-	call->args[0] = (NullableDatum){.value = value};
+	fmgr_info(cast->function, &function);
+	InitFunctionCallInfoData(*call, &function, function.fn_nargs, get_typcollation(cast->type), NULL, NULL);
+	call->args[0] = (NullableDatum){.value = cast->value};
 	call->args[1] = (NullableDatum){.value = Int32GetDatum(-1)};
 	call->args[2] = (NullableDatum){.value = BoolGetDatum(true)};
 
-	GetUserIdAndSecContext(&writer, &security_context);
-	SetUserIdAndSecContext(type_owner(type), security_context | SECURITY_RESTRICTED_OPERATION);
-	level = pin_output_settings();
+	/* run_as() puts the settings back. */
+	(void) pin_output_settings();
 	json = FunctionCallInvoke(call);
-	AtEOXact_GUC(false, level);
-	SetUserIdAndSecContext(writer, security_context);
-	return call->isnull ? (JsonbValue){.type = jbvNull} : from_json(json);
+	cast->result = call->isnull ? (JsonbValue){.type = jbvNull} : from_json(json);
+}
+
+/* It is the type's owner who may create the cast, and who must not gain the writer's rights by it. */
+static JsonbValue
+from_cast(Datum value, Oid type, Oid function)
+{
+	CastCall cast = {.value = value, .type = type, .function = function};
+
+	run_as(type_owner(type), call_cast, &cast);
+	return cast.result;
 }
 
 static JsonbValue

@@ -15,7 +15,7 @@
 #include "core/args.h"
 #include "core/handler.h"
 #include "core/names.h"
-#include "core/testing.h"
+#include "core/run_as.h"
 #include "saga/function.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -117,31 +117,6 @@ function_timed_out(void)
 	return timed_out;
 }
 
-static Datum
-call_until(TimestampTz deadline, FmgrInfo *handler, Jsonb *command, bool *isnull)
-{
-	static TimeoutId timer = MAX_TIMEOUTS;
-	volatile Datum result;
-
-	if (timer == MAX_TIMEOUTS)
-		timer = RegisterTimeout(USER_TIMEOUT, cancel_function);
-	enable_timeout_at(timer, deadline);
-	PG_TRY();
-	{
-		result = handler_call(handler, JsonbPGetDatum(command), isnull);
-	}
-	PG_FINALLY();
-	{
-		disable_timeout(timer, false);
-
-		/* It fired as the function ended, and must not hit what runs next. */
-		if (timed_out)
-			QueryCancelPending = false;
-	}
-	PG_END_TRY();
-	return result;
-}
-
 /* Names mean what they meant to the saga's author, whatever the maintainer's session has in it. */
 static void
 pin_search_path(const Definition *definition)
@@ -152,55 +127,63 @@ pin_search_path(const Definition *definition)
 							 PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-/* After an error, the abort of the subtransaction restores the user and the settings. */
-Jsonb *
-function_call(const Definition *definition, const Operation *operation, int64 timeout, Jsonb *command)
+typedef struct Call
 {
+	const Definition *definition;
+	const Operation *operation;
 	Oid function;
-	Oid owner;
-	Oid maintainer;
-	int security_context;
-	int guc_level;
-	int earlier_flags = MyXactFlags;
+	Jsonb *command;
+	Jsonb *result;
+} Call;
+
+static void
+call_as_owner(void *arg)
+{
+	Call *call = arg;
 	FmgrInfo handler;
 	Datum result;
 	bool isnull;
 
-	timed_out = false;
-	function = find_function(operation->function);
-	owner = owner_of(function);
-	check_owner(definition, operation, owner);
-
-	/*
-	 * A deferred trigger or a held cursor would run at commit, as the maintainer.
-	 * A restricted operation refuses both, so deferred constraints are made
-	 * immediate, to be of any use.  It also refuses SET ROLE, PREPARE and LISTEN.
-	 */
-	GetUserIdAndSecContext(&maintainer, &security_context);
-	SetUserIdAndSecContext(owner, security_context | SECURITY_LOCAL_USERID_CHANGE |
-									  (TEST_DISABLED("saga_restriction") ? 0 : SECURITY_RESTRICTED_OPERATION));
-	guc_level = NewGUCNestLevel();
-	pin_search_path(definition);
-	set_all_constraints(false);
-
-	handler_lookup(&handler, operation->function, JSONBOID, JSONBOID);
-	if (handler.fn_oid != function)
+	pin_search_path(call->definition);
+	handler_lookup(&handler, call->operation->function, JSONBOID, JSONBOID);
+	if (handler.fn_oid != call->function)
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				 errmsg("function %s was replaced as it was about to run", text_to_cstring(operation->function))));
+				 errmsg("function %s was replaced as it was about to run", text_to_cstring(call->operation->function))));
+	result = handler_call(&handler, JsonbPGetDatum(call->command), &isnull);
+	call->result = isnull ? NULL : DatumGetJsonbP(result);
+}
 
-	MyXactFlags &= ~XACT_FLAGS_ACCESSEDTEMPNAMESPACE;
-	result = call_until(GetCurrentTimestamp() + Max(timeout, SHORTEST_RUN), &handler, command, &isnull);
+Jsonb *
+function_call(const Definition *definition, const Operation *operation, int64 timeout, Jsonb *command)
+{
+	static TimeoutId timer = MAX_TIMEOUTS;
+	Call call = {.definition = definition, .operation = operation, .command = command};
+	Oid owner;
 
-	/* It refuses temporary tables too, but not a temporary domain, which could stand in for a type and run a check. */
-	if (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("a saga's function cannot use temporary objects")));
-	MyXactFlags |= earlier_flags;
+	timed_out = false;
+	call.function = find_function(operation->function);
+	owner = owner_of(call.function);
+	check_owner(definition, operation, owner);
 
-	/* Ending the level as aborted undoes even a plain SET. */
-	AtEOXact_GUC(false, guc_level);
-	SetUserIdAndSecContext(maintainer, security_context);
-	return isnull ? NULL : DatumGetJsonbP(check_payload(result, "result"));
+	/* run_as() refuses a deferred trigger, so deferred constraints are made immediate, to be of any use. */
+	set_all_constraints(false);
+
+	if (timer == MAX_TIMEOUTS)
+		timer = RegisterTimeout(USER_TIMEOUT, cancel_function);
+	enable_timeout_at(timer, GetCurrentTimestamp() + Max(timeout, SHORTEST_RUN));
+	PG_TRY();
+	{
+		run_as(owner, call_as_owner, &call);
+	}
+	PG_FINALLY();
+	{
+		disable_timeout(timer, false);
+
+		/* It fired as the function ended, and must not hit what runs next. */
+		if (timed_out)
+			QueryCancelPending = false;
+	}
+	PG_END_TRY();
+	return call.result == NULL ? NULL : DatumGetJsonbP(check_payload(JsonbPGetDatum(call.result), "result"));
 }

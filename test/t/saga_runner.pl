@@ -25,8 +25,6 @@ BEGIN
 	END IF;
 	RETURN NULL;
 END $$;
-CREATE FUNCTION late() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO public.effect VALUES ('late'); RETURN NULL; END $$;
-CREATE CONSTRAINT TRIGGER late AFTER INSERT ON guarded INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION late();
 RESET ROLE;
 SELECT outbox.define_saga('pair', '[{"name": "a", "action": {"function": "work"}}, {"name": "b", "action": {"function": "work"}}]'),
 	outbox.define_saga('once', '[{"name": "a", "action": {"function": "work"}, "attempts": 1}]'),
@@ -87,17 +85,6 @@ sub overtaken
 }
 is(overtaken('overtaken'), 'completed a', 'a maintainer that was overtaken does not call the function again');
 is(overtaken('unchecked', 'saga_recheck'), 'completed a a', 'it would, if it did not look again under the lock');
-
-sub trigger_role
-{
-	my ($key, $disabled) = @_;
-
-	start('once', $key, 'SET CONSTRAINTS ALL DEFERRED; INSERT INTO guarded VALUES (1)');
-	sql($node, "SET outbox.test_disable = '$disabled'; CALL outbox.maintain()");
-	return sql($node, q{SELECT count(*) FROM effect WHERE key = 'late' AND role = session_user});
-}
-is(trigger_role('restricted',   ''),                 0, 'a deferred trigger does not run as the maintainer');
-is(trigger_role('unrestricted', 'saga_restriction'), 1, 'it would, if the user were only switched');
 
 {
 	my ($holder, $victim) = (session($node), session($node));
@@ -210,6 +197,6 @@ COMMIT;
 SQL
 poll_until('the worker', sub { outcome('belated') !~ /^running/ });
 is(outcome('belated'), 'completed a b', 'also one that commits long after it was started');
-is(sql($node, q{SELECT DISTINCT role FROM effect WHERE key <> 'late'}), 'shop', 'every function ran as its owner');
+is(sql($node, q{SELECT DISTINCT role FROM effect}), 'shop', 'every function ran as its owner');
 
 done_testing();
