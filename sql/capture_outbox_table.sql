@@ -32,6 +32,11 @@ INSERT INTO textual VALUES ('{ "b" : 1, "a" : 2 }', 'Text', 45, 'order', '000000
 INSERT INTO avro VALUES ('00000000-0000-0000-0000-000000000006', 'order', '00000000-0000-0000-0000-0000000000AB', 'Bytes', '\x00ff');
 SELECT id, topic, key, type, payload, payload_bytes FROM outbox.events ORDER BY id;
 
+-- An empty key, type or payload counts as NULL.
+INSERT INTO outboxevent VALUES (gen_random_uuid(), 'empty', '', '', '{}');
+INSERT INTO textual VALUES (' ', '', NULL, 'empty', NULL);
+SELECT key, type, payload FROM outbox.events WHERE topic = 'empty' ORDER BY payload;
+
 -- A toasted payload outlives its row, and a row with no id gets one.
 SELECT string_agg(md5(i::text), '') AS body FROM generate_series(1, 3000) i \gset
 INSERT INTO avro VALUES (NULL, 'large', NULL, NULL, :'body');

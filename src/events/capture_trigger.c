@@ -138,6 +138,20 @@ outbox_row_id(const RowColumn *column, const TupleTableSlot *row)
 	return DatumGetUUIDP(id);
 }
 
+/* Debezium's table makes these columns NOT NULL, so an application that has no key or type writes ''. */
+static text *
+outbox_row_optional_text(const RowColumn *column, const TupleTableSlot *row, int max_bytes)
+{
+	text *value;
+
+	if (row->tts_isnull[column->index])
+		return NULL;
+	value = value_to_text(row->tts_values[column->index], column->type);
+	if (VARSIZE_ANY_EXHDR(value) == 0)
+		return NULL;
+	return check_text(PointerGetDatum(value), column->name, max_bytes);
+}
+
 static void
 set_outbox_row_payload(Event *event, const RowColumn *column, const TupleTableSlot *row)
 {
@@ -153,6 +167,9 @@ set_outbox_row_payload(Event *event, const RowColumn *column, const TupleTableSl
 	{
 		char *json = TextDatumGetCString(check_bytes(payload, column->name));
 
+		/* To Debezium a blank payload means the same as a NULL one. */
+		if (json[strspn(json, " \t\r\n")] == '\0')
+			json = "null";
 		event->payload = check_payload(DirectFunctionCall1(jsonb_in, CStringGetDatum(json)), column->name);
 	}
 }
@@ -169,8 +186,8 @@ publish_outbox_row(const TriggerData *firing)
 	event.topic = column_as_text(&columns[OUTBOX_TOPIC], row, columns[OUTBOX_TOPIC].name, MAX_NAME_BYTES);
 	if (event.topic == NULL)
 		report_null_argument(columns[OUTBOX_TOPIC].name);
-	event.key = column_as_text(&columns[OUTBOX_KEY], row, columns[OUTBOX_KEY].name, MAX_KEY_BYTES);
-	event.type = column_as_text(&columns[OUTBOX_TYPE], row, columns[OUTBOX_TYPE].name, MAX_NAME_BYTES);
+	event.key = outbox_row_optional_text(&columns[OUTBOX_KEY], row, MAX_KEY_BYTES);
+	event.type = outbox_row_optional_text(&columns[OUTBOX_TYPE], row, MAX_NAME_BYTES);
 	event.id = outbox_row_id(&columns[OUTBOX_ID], row);
 	set_outbox_row_payload(&event, &columns[OUTBOX_PAYLOAD], row);
 	access_require(CAP_PUBLISH, event.topic);
