@@ -118,7 +118,7 @@ for my $isolation ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
 		'every caller got the first result');
 	is(sql($node, 'SELECT count(*) FROM outbox.idempotency_key'), effects(), 'there is no key without its effect');
 }
-race(sometimes_rolled_back('request(0)', 'READ COMMITTED'), without => 'turns');
+race(sometimes_rolled_back('request(0)', 'READ COMMITTED'), without => 'key_locks');
 cmp_ok(mishaps(), '>', 0, 'without the lock, two callers are told is_new');
 is(doubled(), 0, 'and only the unique index stops the second');
 
