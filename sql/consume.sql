@@ -21,9 +21,11 @@ SELECT consume('reserved');
 
 -- Every column comes through.
 SELECT FROM outbox.publish('t', '{"n": 1.50}', 'k', 'made', '{"h": "v"}', 7, id => id('x')), outbox.publish_bytes('t', '\x00ff');
+BEGIN;
 SELECT m.id = e.id, m.topic, m.key, m.type, m.payload, m.payload_bytes, m.headers, m.version,
 	m.published_at = e.published_at, m.attempt, m.delivery_id IS NOT NULL
-FROM outbox.consume('all') m JOIN outbox.events e USING (id) ORDER BY position;
+FROM outbox.consume('all') m LEFT JOIN outbox.events e USING (id) ORDER BY position;
+COMMIT;
 
 -- A rollback returns the events, and counts no attempt.
 CALL put('t', 'a3 a4 a5 a6');
@@ -45,8 +47,10 @@ SELECT consume('all', 1);
 PREPARE TRANSACTION 'consume';
 COMMIT PREPARED 'consume';
 
--- What LIMIT hides is done too.
-SELECT payload FROM outbox.consume('all') LIMIT 1;
+-- A MATERIALIZED CTE takes them all, whatever the rest of the query hides.
+BEGIN;
+WITH batch AS MATERIALIZED (SELECT * FROM outbox.consume('all')) SELECT payload FROM batch LIMIT 1;
+COMMIT;
 SELECT consume('all');
 
 -- A transaction consumes its own events, at every isolation level.
@@ -120,8 +124,10 @@ SELECT DISTINCT key, key_hash FROM outbox.event WHERE key IN ('a', 'k1') ORDER B
 -- A batch stops at 64 MiB.
 SELECT FROM outbox.subscribe('big', '{big}');
 SELECT count(outbox.publish_bytes('big', convert_to(repeat('x', 16 * 1024 * 1024), 'UTF8'))) FROM generate_series(1, 5);
+BEGIN;
 SELECT count(*), sum(length(payload_bytes)) FROM outbox.consume('big');
 SELECT count(*), sum(length(payload_bytes)) FROM outbox.consume('big');
+COMMIT;
 
 -- A read with nothing to do writes nothing, but does not skip the same long stretch twice.
 BEGIN;

@@ -33,7 +33,7 @@ SELECT pages('outbox.lane', 'busy'), pages('outbox.lane_pkey', 'busy') < 5;
 -- So are the parked events that are due, behind many that were.
 SELECT count(outbox.publish('busy', '1')) FROM generate_series(1, 5000);
 SELECT length(lease('busy', 5000)), outbox.release(d());
-SELECT count(*) FROM outbox.consume('busy', 4990);
+DO $$ BEGIN PERFORM outbox.consume('busy', 4990); END $$;
 SELECT pages('outbox.parked', 'busy') < 50;
 
 -- Events that wait behind a dead letter cost the other keys nothing.

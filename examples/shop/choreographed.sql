@@ -17,9 +17,9 @@ CREATE PROCEDURE place_order(id int, request jsonb) LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION work() RETURNS void LANGUAGE sql AS $$
+	WITH event AS MATERIALIZED (SELECT * FROM outbox.consume('inbox') WHERE outbox.receive('orders', id, payload))
 	UPDATE orders SET state = CASE event.topic WHEN 'payment.taken' THEN 'approved' ELSE 'rejected' END
-	FROM (SELECT * FROM outbox.consume('inbox') WHERE outbox.receive('orders', id, payload)) event
-	WHERE orders.id = event.key::int
+	FROM event WHERE orders.id = event.key::int
 $$;
 
 \connect shop_stock

@@ -17,8 +17,7 @@ def stored_events(db):
 
 
 def consume_all(queue):
-    while queue.app.value("SELECT count(*) FROM outbox.consume('billing', 10000)") > 0:
-        pass
+    queue.app.run("DO $$ BEGIN LOOP PERFORM outbox.consume('billing', 10000); EXIT WHEN NOT FOUND; COMMIT; END LOOP; END $$")
 
 
 def purge_rate(bench):

@@ -7,7 +7,9 @@ SELECT outbox.grant_access('clerk', 'publish', :'word' || '.*');
 -- A backlog on several lanes, of which the first two events are done.
 SELECT outbox.subscribe('backlog ' || :'word', ARRAY[:'word' || '.ord*'], lanes => 4);
 SELECT outbox.publish(:'word' || '.orders', jsonb_build_object('n', n), :'word') FROM generate_series(1, 2) n;
+BEGIN;
 SELECT count(*) FROM outbox.consume('backlog ' || :'word');
+COMMIT;
 SELECT outbox.publish(:'word' || '.orders', jsonb_build_object('n', n), :'word' || n % 5) FROM generate_series(3, 22) n;
 
 -- An event with every column, and one whose time has not come.

@@ -6,11 +6,13 @@ setup
 	SELECT FROM outbox.subscribe('wide', ARRAY['s.*'], 'now', lanes => 2);
 	CREATE FUNCTION put(name text, topic text = 's.one') RETURNS uuid LANGUAGE sql
 		RETURN outbox.publish(topic, to_jsonb(name), left(name, 1), id => md5(name)::uuid);
+	CREATE FUNCTION take(name text, max_events int = 100) RETURNS SETOF outbox.message LANGUAGE sql
+		AS 'SELECT * FROM outbox.consume(name, max_events)';
 }
 teardown
 {
 	SELECT outbox.unsubscribe(name) FROM outbox.subscriptions;
-	DROP FUNCTION put;
+	DROP FUNCTION put, take;
 }
 
 session slow
@@ -31,17 +33,17 @@ session one
 step begin      { BEGIN; }
 step snapshot   { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT; }
 step serial     { BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT; }
-step consume    { SELECT array_agg(payload ->> 0) FROM outbox.consume('s'); }
-step first      { SELECT array_agg(payload ->> 0) FROM outbox.consume('s', 1); }
-step fail_first { SELECT cardinality(outbox.nack(delivery_id, ARRAY[id], retry_in => '1 hour')) FROM outbox.consume('s', 1); }
+step consume    { SELECT array_agg(payload ->> 0) FROM take('s'); }
+step first      { SELECT array_agg(payload ->> 0) FROM take('s', 1); }
+step fail_first { SELECT cardinality(outbox.nack(delivery_id, ARRAY[id], retry_in => '1 hour')) FROM take('s', 1); }
 step own_a4     { SELECT FROM put('a4'); }
-step wide       { SELECT count(*) FROM outbox.consume('wide'); }
+step wide       { SELECT count(*) FROM take('wide'); }
 step end        { COMMIT; }
 step abort      { ROLLBACK; }
 
 session two
-step other      { SELECT array_agg(payload ->> 0) FROM outbox.consume('s'); }
-step other_wide { SELECT count(*) FROM outbox.consume('wide'); }
+step other      { SELECT array_agg(payload ->> 0) FROM take('s'); }
+step other_wide { SELECT count(*) FROM take('wide'); }
 step has_work   { SELECT outbox.wait('s', '0'); }
 
 # An open transaction delays only its own events, which come however late it commits.

@@ -7,21 +7,23 @@ setup
 	CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS
 		$$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
 	CREATE TRIGGER pause AFTER INSERT ON outbox.event_horizon EXECUTE FUNCTION pause();
+	CREATE FUNCTION take(name text, max_events int = 100) RETURNS SETOF outbox.message LANGUAGE sql
+		AS 'SELECT * FROM outbox.consume(name, max_events)';
 }
 teardown
 {
 	SELECT outbox.unsubscribe(name) FROM outbox.subscriptions;
 	SET client_min_messages = error;
-	DROP FUNCTION pause CASCADE;
+	DROP FUNCTION pause, take CASCADE;
 }
 
 session worker
 step begin     { BEGIN; }
-step consume   { SELECT payload FROM outbox.consume('s'); }
+step consume   { SELECT payload FROM take('s'); }
 step replay    { SELECT FROM outbox.seek('s', '-infinity'); }
 step seek      { DO $$ BEGIN PERFORM outbox.seek('s', '2020-01-01'); EXCEPTION WHEN SQLSTATE 'OB003' THEN RAISE NOTICE 'purged'; END $$; }
 step subscribe { SELECT FROM outbox.subscribe('new', ARRAY['s']); }
-step new       { SELECT payload FROM outbox.consume('new'); }
+step new       { SELECT payload FROM take('new'); }
 step publish   { SELECT FROM outbox.publish('s', '2'); }
 step end       { COMMIT; }
 step abort     { ROLLBACK; }

@@ -70,7 +70,7 @@ SELECT outbox.ack(delivery_id) FROM outbox.lease('s')  --> 1
 SELECT outbox.publish_bytes('t', 'x')
 SELECT outbox.process('s', 'public.ignore')  --> 1
 SELECT outbox.import_event(:'id', 't', '2')  --> t
-SELECT payload FROM outbox.consume('s')  --> 2
+BEGIN; SELECT payload FROM outbox.consume('s'); COMMIT  --> 2
 SELECT outbox.digest('{"a": 1}')
 SELECT outbox.once('s', 'once', '3', 'public.echo')  --> 3
 SELECT attempt FROM outbox.claim('s', 'k', '{}', issued_at => '2020-01-01', lease => '1h')  --> 1
@@ -84,7 +84,7 @@ SELECT outbox.capture_outbox_table('public.debezium')
 INSERT INTO public.payment VALUES ('r', 1, '2020-01-01'), ('r', 1.0, '2020-01-01') RETURNING amount  --> 1
 ALTER TABLE public.payment RENAME amount TO price
 INSERT INTO public.debezium VALUES (:'id', 't', 'd', 'made', '6')
-SELECT key FROM outbox.consume('s')  --> r d
+BEGIN; SELECT key FROM outbox.consume('s'); COMMIT  --> r d
 SELECT outbox.uncapture('public.payment'), outbox.undeduplicate('public.payment')
 SELECT outbox.begin_global('2pc') AS global \gset
 SELECT outbox.enlist(:'global', 'b') AS gid \gset

@@ -118,7 +118,8 @@ sub take
 {
 	my ($function) = @_;
 	my $limit = pick(1, 2, 5, 100);
-	my @rows  = map { [ split /\|/ ] } split /\n/, call("SELECT payload, attempt, delivery_id FROM outbox.$function('$subscription', $limit)");
+	my $query = "BEGIN; SELECT payload, attempt, delivery_id FROM outbox.$function('$subscription', $limit); COMMIT";
+	my @rows  = map { [ split /\|/ ] } split /\n/, call($query);
 
 	notice_expiries();
 	return ($rows[0][2], check_batch($limit, @rows)) if @rows;

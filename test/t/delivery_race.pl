@@ -90,7 +90,7 @@ cmp_ok($lost, '>', 0, "without the gate, $lost are lost");
 # The same race, held still: a publisher stands in the gate while a later one commits.
 sql($node, q{SELECT outbox.subscribe('still', '{still}')});
 my ($brake, $publisher) = (session($node), session($node));
-my $consume = q{SELECT string_agg(payload::text, ' ') FROM outbox.consume('still')};
+my $consume = q{BEGIN; SELECT string_agg(payload::text, ' ') FROM outbox.consume('still'); COMMIT};
 
 $brake->query(q{SELECT pg_advisory_lock(hashtext('in_gate'))});
 $publisher->start(q{SET outbox.test_block = 'in_gate'; SELECT outbox.publish('still', '1')});
@@ -100,7 +100,7 @@ is(sql($node, $consume), '2', 'a reader does not wait at the gate');
 $brake->quit;
 $publisher->finish;
 is(sql($node, $consume),                                         '1', 'and comes back for what was in it');
-is(sql($node, q{SELECT payload FROM outbox.consume('from_now')}), '1', 'as does a subscription made meanwhile');
+is(sql($node, q{BEGIN; SELECT payload FROM outbox.consume('from_now'); COMMIT}), '1', 'as does a subscription made meanwhile');
 
 # Runs CALL, and commits OTHER while it stands at an injection point.
 sub commit_during

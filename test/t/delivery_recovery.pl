@@ -13,6 +13,7 @@ my $node = start_node(
 	conf             => "wal_writer_delay = 10s\nwal_writer_flush_after = 1GB\nautovacuum = off\nbgwriter_lru_maxpages = 0");
 
 sub payloads { my ($call) = @_; return "SELECT string_agg(payload::text, ' ') FROM outbox.$call" }
+my $consume = 'BEGIN; ' . payloads(q{consume('s')}) . '; COMMIT';
 
 # Whether an event that a worker has seen, before the worker's own commit, is still there after a crash.
 sub survives
@@ -46,7 +47,7 @@ sql($node, "SELECT outbox.ack('$delivery', array_agg(id)) FROM outbox.events WHE
 crash_and_restart($node);
 is(sql($node, payloads(q{lease('s')})), '', 'a lease outlives a crash');
 sql($node, "SELECT outbox.extend('$delivery', '1 microsecond')");
-is(join(' ', map { sql($node, payloads(q{consume('s')})) } 1 .. 3), '2 3 4', 'and what was not acked comes again');
+is(join(' ', map { sql($node, $consume) } 1 .. 3), '2 3 4', 'and what was not acked comes again');
 
 # wait.
 my $waiter  = session($node);
@@ -96,8 +97,8 @@ $standby->start;
 is($waiter->finish, '5 6', 'it goes on once the standby has the events');
 crash($node);
 $standby->promote;
-is(sql($standby, payloads(q{consume('s')})), '5 6', 'which has them after its promotion');
+is(sql($standby, $consume), '5 6', 'which has them after its promotion');
 sql($standby, q{SELECT outbox.publish('s', '7')});
-is(sql($standby, payloads(q{consume('s')})), '7', 'and carries on');
+is(sql($standby, $consume), '7', 'and carries on');
 
 done_testing();

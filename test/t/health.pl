@@ -67,7 +67,7 @@ check(
 	early   => q{SELECT outbox.publish('t', '1'); UPDATE outbox.event SET stored_at = now() - interval '10 min'},
 	trouble => q{UPDATE outbox.event SET stored_at = now() - interval '16 min'},
 	detail  => '"s" is owed 1',
-	remedy  => q{SELECT outbox.consume('s')});
+	remedy  => q{BEGIN; SELECT outbox.consume('s'); COMMIT});
 check(
 	'idle_subscription',
 	early   => q{SELECT outbox.subscribe('idle', '{t}'); UPDATE outbox.event SET stored_at = now() - interval '25 hours'},

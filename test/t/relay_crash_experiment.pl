@@ -114,7 +114,7 @@ sub place_order
 	my ($order) = @_;
 
 	relay_to_broker();
-	sql($broker,   q{SELECT count(*) FROM outbox.consume('billing')});
+	sql($broker,   q{BEGIN; SELECT count(*) FROM outbox.consume('billing'); COMMIT});
 	sql($consumer, 'UPDATE account SET balance = 100');
 	run_service(order_service($order, 30));
 	relay_to_broker();

@@ -23,7 +23,7 @@ my ($late, $lost) = (session($old), session($old));
 $late->query(q{BEGIN; SELECT outbox.publish('late', '"late"')});
 $lost->query(q{BEGIN; SELECT outbox.publish('late', '"rolled back"')});
 sql($old, q{SELECT outbox.publish('late', '"early"')});
-is(sql($old, q{SELECT payload FROM outbox.consume('late')}), '"early"', 'the cursor passes two open transactions');
+is(sql($old, q{BEGIN; SELECT payload FROM outbox.consume('late'); COMMIT}), '"early"', 'the cursor passes two open transactions');
 $late->query('COMMIT');
 $_->quit for $late, $lost;
 
@@ -48,7 +48,7 @@ $new->start;
 
 cmp_ok(sql($new, q{SELECT current_setting('server_version_num')::int / 10000}),
 	'>', $old->pg_version->major, 'the server is of a later version');
-is(sql($new, q{SELECT payload FROM outbox.consume('late')}), '"late"', 'the late event comes, and no other');
+is(sql($new, q{BEGIN; SELECT payload FROM outbox.consume('late'); COMMIT}), '"late"', 'the late event comes, and no other');
 fails_with($new, q{SELECT outbox.decide(global_id, 'commit') FROM booking},
 	'OB006', 'the coordinator decides nothing until it is adopted');
 work_carries_on($new, 'after pg_upgrade');

@@ -54,12 +54,14 @@ class Consume(Queue):
     read_in_server = "PERFORM outbox.consume('billing')"
 
     def read(self):
-        return self.app.run(f"SELECT payload FROM outbox.consume('billing', {BATCH})")
+        count = self.app.run(f"BEGIN; SELECT payload FROM outbox.consume('billing', {BATCH})")
+        self.app.run('COMMIT')
+        return count
 
 
 class Lease(Consume):
     name = 'lease + ack'
-    read_in_server = ("SELECT delivery_id INTO delivery FROM outbox.lease('billing'); COMMIT;"
+    read_in_server = ("SELECT (array_agg(delivery_id))[1] INTO delivery FROM outbox.lease('billing'); COMMIT;"
                       ' PERFORM outbox.ack(delivery)')
 
     def read(self):

@@ -95,14 +95,14 @@ sub _backlog
 	push @{ $expected{ $word . $_ % 5 } }, $_ for 3 .. 27;
 
 	# One at a time, so that a key that had changed lanes would overtake itself.
-	while (my $event = $shop->query(q{SELECT key, payload -> 'n' FROM outbox.consume('backlog ' || :'word', 1)}))
+	while (my $event = $shop->query(q{BEGIN; SELECT key, payload -> 'n' FROM outbox.consume('backlog ' || :'word', 1); COMMIT}))
 	{
 		my ($key, $n) = split /\|/, $event;
 
 		push @{ $got{$key} }, $n;
 	}
 	is_deeply(\%got, \%expected, 'the backlog comes once, ahead of new events with its keys');
-	is( $shop->query(q{SELECT id, key, type, payload_bytes, headers, version FROM outbox.consume('full')}),
+	is( $shop->query(q{BEGIN; SELECT id, key, type, payload_bytes, headers, version FROM outbox.consume('full'); COMMIT}),
 		qq{00000000-0000-0000-0000-000000000001|$word|$word|\\x00ff|{"$word": "$word"}|7},
 		'an event has every column, and a delayed one still waits');
 	return;
@@ -114,7 +114,7 @@ sub _lease
 
 	is($shop->query(q{SELECT count(*) FROM outbox.lease('leased')}),             '0', 'the lease still holds its lane');
 	is($shop->query(q{SELECT outbox.ack((SELECT delivery_id FROM leased LIMIT 1))}), '1', 'its open event is acknowledged');
-	is($shop->query(q{SELECT payload FROM outbox.consume('leased')}),            '3', 'and the lane goes on');
+	is($shop->query(q{BEGIN; SELECT payload FROM outbox.consume('leased'); COMMIT}),            '3', 'and the lane goes on');
 	return;
 }
 
@@ -123,9 +123,9 @@ sub _dead_letter
 	my ($shop, $word) = @_;
 
 	is($shop->query(q{SELECT key, error FROM outbox.dead_letters}),    "$word|$word", 'the dead letter is there');
-	is($shop->query(q{SELECT count(*) FROM outbox.consume('failing')}), '0',           'and holds its key');
+	is($shop->query(q{BEGIN; SELECT count(*) FROM outbox.consume('failing'); COMMIT}), '0',           'and holds its key');
 	$shop->query(q{SELECT outbox.redrive('failing')});
-	is($shop->query(q{SELECT payload FROM outbox.consume('failing')}), "1\n2", 'until it is redriven');
+	is($shop->query(q{BEGIN; SELECT payload FROM outbox.consume('failing'); COMMIT}), "1\n2", 'until it is redriven');
 	return;
 }
 
