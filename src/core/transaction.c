@@ -14,6 +14,17 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
+/* The isolation level at which the running procedure was called. */
+static int caller_isolation;
+
+/* The SQLSTATE does not tell: a function can raise it, and a foreign server can pass its own on. */
+bool
+error_is_cancel(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_QUERY_CANCELED && error->funcname != NULL &&
+		   strcmp(error->funcname, "ProcessInterrupts") == 0;
+}
+
 static ErrorData *
 run_in_subtransaction(void (*work)(void *arg), void *arg, bool keep)
 {
@@ -44,7 +55,7 @@ run_in_subtransaction(void (*work)(void *arg), void *arg, bool keep)
 	MemoryContextSwitchTo(memory);
 	CurrentResourceOwner = owner;
 
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (error != NULL && error_is_cancel(error))
 		ReThrowError(error);
 	return error;
 }
@@ -85,6 +96,7 @@ procedure_begin(FunctionCallInfo fcinfo, const char *name)
 				 errdetail("It commits as it goes."),
 				 errhint("Send the CALL as a statement of its own, with the driver's autocommit on.")));
 	require_writable(name);
+	caller_isolation = XactIsoLevel;
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	procedure_commit();
 }
@@ -99,7 +111,46 @@ procedure_commit(void)
 void
 procedure_end(void)
 {
+	/* The level can be chosen only before a transaction's first snapshot. */
+	SPI_commit();
+	XactIsoLevel = caller_isolation;
 	SPI_finish();
+}
+
+/* A failed commit has rolled back and begun another transaction by the time it raises its error. */
+static ErrorData *
+try_commit(void)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		procedure_commit();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(memory);
+		error = CopyErrorData();
+		if (error_is_cancel(error))
+			PG_RE_THROW();
+		FlushErrorState();
+		XactIsoLevel = XACT_READ_COMMITTED;
+	}
+	PG_END_TRY();
+	return error;
+}
+
+ErrorData *
+try_transaction(void (*work)(void *arg), void *arg)
+{
+	ErrorData *work_error;
+	ErrorData *commit_error;
+
+	limit_lock_waits();
+	work_error = try_in_subtransaction(work, arg);
+	commit_error = try_commit();
+	return work_error != NULL ? work_error : commit_error;
 }
 
 void

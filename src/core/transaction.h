@@ -8,9 +8,16 @@
 #include "fmgr.h"
 
 /*
+ * Whether the error means that this backend's statement was cancelled, by a
+ * client or by statement_timeout.  A 57014 that a function raises, or that a
+ * foreign server reports, is an error like any other.
+ */
+extern bool error_is_cancel(const ErrorData *error);
+
+/*
  * Runs work(arg) in a subtransaction, in the current memory context and with
  * an active snapshot.  Returns NULL, or the error after rolling the work back.
- * A cancel or statement timeout is raised, never returned.
+ * An error for which error_is_cancel() holds is raised, never returned.
  */
 extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
 
@@ -26,10 +33,18 @@ extern ErrorData *rehearse_deferred_constraints(void);
  * the current memory context outlives commits, no snapshot is active, and
  * every transaction is READ COMMITTED.  procedure_begin() commits, so detoast
  * the arguments first.  A background worker passes a NULL fcinfo.
+ * procedure_end() commits too, and gives the caller its isolation level back.
  */
 extern void procedure_begin(FunctionCallInfo fcinfo, const char *name);
 extern void procedure_commit(void);
 extern void procedure_end(void);
+
+/*
+ * Inside a procedure, runs work(arg) as try_in_subtransaction() does, with lock
+ * waits limited, and commits.  Returns NULL, or the error of the work or of the
+ * commit.  A cancel is raised.  Either way a new transaction has begun.
+ */
+extern ErrorData *try_transaction(void (*work)(void *arg), void *arg);
 
 /* Under the default deadlock_timeout, so that in a deadlock it is maintenance that gives way. */
 #define TASK_LOCK_TIMEOUT_MS 500

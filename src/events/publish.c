@@ -10,6 +10,7 @@
 #include "core/args.h"
 #include "core/ids.h"
 #include "core/names.h"
+#include "core/task.h"
 #include "core/testing.h"
 #include "core/utf8.h"
 #include "events/log.h"
@@ -107,6 +108,10 @@ event_publish(const Event *event)
 	TimestampTz now;
 
 	require_utf8_form(event);
+
+	/* Maintenance reads the extension's own topics, which carry replies. */
+	if (text_has_prefix(event->topic, RESERVED_PREFIX))
+		task_wake(WORK_REPLIES, DUE_NOW);
 	store_open(&log, &event_table, RowExclusiveLock);
 	position = position_take(&log);
 	now = GetCurrentTimestamp();

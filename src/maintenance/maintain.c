@@ -90,43 +90,6 @@ schedule_create(void)
 	return schedule;
 }
 
-/* A failed commit has rolled back and begun another transaction by the time it raises its error. */
-static ErrorData *
-try_commit(void)
-{
-	MemoryContext memory = CurrentMemoryContext;
-	ErrorData *volatile error = NULL;
-
-	PG_TRY();
-	{
-		procedure_commit();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			PG_RE_THROW();
-		FlushErrorState();
-		XactIsoLevel = XACT_READ_COMMITTED;
-	}
-	PG_END_TRY();
-	return error;
-}
-
-/* Does the work and commits it.  Returns the error, if either failed. */
-static ErrorData *
-try_transaction(void (*work)(void *arg), ScheduledStep *scheduled)
-{
-	ErrorData *work_error;
-	ErrorData *commit_error;
-
-	limit_lock_waits();
-	work_error = try_in_subtransaction(work, scheduled);
-	commit_error = try_commit();
-	return work_error != NULL ? work_error : commit_error;
-}
-
 static void
 run_step(void *arg)
 {
@@ -187,7 +150,8 @@ take_turn(Schedule *schedule, ScheduledStep *scheduled)
 	if (scheduled->step->commits)
 	{
 		run_step(scheduled);
-		scheduled->error = try_commit();
+		scheduled->error = NULL;
+		procedure_commit();
 	}
 	else
 		scheduled->error = try_transaction(run_step, scheduled);

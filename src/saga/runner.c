@@ -186,16 +186,14 @@ postpone(void *arg)
 
 /* Does the work and commits it.  Returns the error, a cancel too, if either failed. */
 static ErrorData *
-try_transaction(void (*work)(void *arg), void *arg)
+try_move(void (*work)(void *arg), void *arg)
 {
 	MemoryContext memory = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;
 
-	limit_lock_waits();
 	PG_TRY();
 	{
-		error = try_in_subtransaction(work, arg);
-		procedure_commit();
+		error = try_transaction(work, arg);
 	}
 	PG_CATCH();
 	{
@@ -222,14 +220,14 @@ warn_of(const ErrorData *error, const char *what)
 static void
 raise_if_cancelled(ErrorData *error)
 {
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (error != NULL && error_is_cancel(error))
 		ReThrowError(error);
 }
 
 static void
 move_saga(Move *move)
 {
-	ErrorData *error = try_transaction(make_move, move);
+	ErrorData *error = try_move(make_move, move);
 
 	if (error == NULL)
 		return;
@@ -242,7 +240,7 @@ move_saga(Move *move)
 	{
 		move->error = error;
 		move->timed_out = error->sqlerrcode == ERRCODE_QUERY_CANCELED && function_timed_out();
-		error = try_transaction(record_function_error, move);
+		error = try_move(record_function_error, move);
 		if (!move->timed_out)
 			raise_if_cancelled(move->error);
 	}
@@ -252,7 +250,7 @@ move_saga(Move *move)
 		move->made = false;
 		move->is_due_again = false;
 		warn_of(error, psprintf("move saga %s", uuid_to_cstring(&move->id)));
-		raise_if_cancelled(try_transaction(postpone, move));
+		raise_if_cancelled(try_move(postpone, move));
 	}
 }
 
@@ -269,7 +267,7 @@ sagas_run_due(void)
 {
 	TimestampTz began = GetCurrentTimestamp();
 	DueSagas due = {.count = 0};
-	ErrorData *error = try_transaction(find_due, &due);
+	ErrorData *error = try_move(find_due, &due);
 	MemoryContext move_memory;
 	MemoryContext caller;
 	bool moved = false;
