@@ -36,10 +36,12 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
+#define compat_relation_file(relation) ((relation)->rd_node)
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
 #define compat_function_aclcheck(oid, role) pg_proc_aclcheck(oid, role, ACL_EXECUTE)
 #define compat_server_aclcheck(oid, role) pg_foreign_server_aclcheck(oid, role, ACL_USAGE)
 #else
+#define compat_relation_file(relation) ((relation)->rd_locator)
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
 #define compat_function_aclcheck(oid, role) object_aclcheck(ProcedureRelationId, oid, role, ACL_EXECUTE)
 #define compat_server_aclcheck(oid, role) object_aclcheck(ForeignServerRelationId, oid, role, ACL_USAGE)
@@ -47,11 +49,9 @@
 
 #if PG_VERSION_NUM < 170000
 #define compat_local_xid() (MyProc->lxid)
-#define compat_last_leaf(index) _bt_get_endpoint(index, 0, true, NULL)
 #define compat_create_wait_set(nevents) CreateWaitEventSet(CurrentMemoryContext, nevents)
 #else
 #define compat_local_xid() (MyProc->vxid.lxid)
-#define compat_last_leaf(index) _bt_get_endpoint(index, 0, true)
 #define compat_create_wait_set(nevents) CreateWaitEventSet(NULL, nevents)
 #endif
 

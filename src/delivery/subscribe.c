@@ -8,6 +8,7 @@
 #include "core/args.h"
 #include "core/lock.h"
 #include "core/names.h"
+#include "core/sequence.h"
 #include "core/sql.h"
 #include "core/testing.h"
 #include "delivery/orders.h"
@@ -29,6 +30,7 @@ typedef struct Settings
 	int64 backoff;
 	int64 max_backoff;
 	bool dead_holds_key;
+	int32 id; /* once it is being created */
 } Settings;
 
 /* The patterns in $2, as a set. */
@@ -44,7 +46,8 @@ run_with_settings(const char *query, const Settings *settings)
 {
 	return sql_run_latest(query, SQL_TEXT(settings->name), settings->topics, SQL_BOOL(settings->starts_now),
 						  SQL_INT4(settings->lanes), SQL_INT4(settings->max_attempts), SQL_DURATION(settings->backoff),
-						  SQL_DURATION(settings->max_backoff), SQL_BOOL(settings->dead_holds_key));
+						  SQL_DURATION(settings->max_backoff), SQL_BOOL(settings->dead_holds_key),
+						  SQL_INT4(settings->id));
 }
 
 void
@@ -63,7 +66,7 @@ hold_off_purging(void)
 }
 
 static void
-create_subscription(const Settings *settings)
+create_subscription(Settings *settings)
 {
 	Cursor cursor = {0};
 	const Subscription *subscription;
@@ -71,7 +74,8 @@ create_subscription(const Settings *settings)
 	hold_off_purging();
 	if (settings->starts_now)
 		cursor = cursor_since(DT_NOEND);
-	run_with_settings("INSERT INTO outbox.subscription VALUES (nextval('outbox.subscription_id'), $1, " TOPIC_SET ","
+	settings->id = (int32) sequence_next(store_lookup("subscription_id"));
+	run_with_settings("INSERT INTO outbox.subscription VALUES ($9, $1, " TOPIC_SET ","
 					  " $4, $5, $6, $7, $8, false, clock_timestamp(), " SETTINGS_AS_JSON ")",
 					  settings);
 	subscription = subscription_find(settings->name);

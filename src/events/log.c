@@ -6,8 +6,6 @@
 
 #include "access/xact.h"
 #include "events/log.h"
-#include "storage/bufmgr.h"
-#include "storage/smgr.h"
 #include "utils/snapmgr.h"
 
 /* How far stored_at may run backwards along the log, by a stalled publisher or a clock step. */
@@ -50,61 +48,18 @@ log_entries_next(IndexScanDesc entries, ScanDirection direction)
 	return index_getnext_tid(entries, direction) == NULL ? NULL : (const LogEntry *) entries->xs_itup;
 }
 
-/* Locked.  A large B-tree remembers the page for its own inserts, but it may have split since. */
-static Buffer
-last_leaf(Relation index)
-{
-	BlockNumber remembered = RelationGetTargetBlock(index);
-
-	if (BlockNumberIsValid(remembered))
-	{
-		Buffer buffer = _bt_getbuf(index, remembered, BT_READ);
-		BTPageOpaque links = (BTPageOpaque) PageGetSpecialPointer(BufferGetPage(buffer));
-
-		if (P_ISLEAF(links) && P_RIGHTMOST(links) && !P_IGNORE(links))
-			return buffer;
-		_bt_relbuf(index, buffer);
-	}
-	return compat_last_leaf(index);
-}
-
-/* 0 if that page is empty.  Every publishing transaction asks, and a scan would cost several times as much. */
-static int64
-last_leaf_position(Store *log)
-{
-	Relation index = store_index(log, 0);
-	Buffer buffer = last_leaf(index);
-	Page page;
-	OffsetNumber last;
-	int64 position = 0;
-
-	if (!BufferIsValid(buffer))
-		return 0;
-	page = BufferGetPage(buffer);
-	last = PageGetMaxOffsetNumber(page);
-	if (last != InvalidOffsetNumber)
-		position = ((const LogEntry *) PageGetItem(page, PageGetItemId(page, last)))->position;
-	_bt_relbuf(index, buffer);
-	return position;
-}
-
 int64
 log_highest_position(Store *log, int64 floor)
 {
-	int64 position = last_leaf_position(log);
+	IndexScanDesc entries = log_entries_begin(log);
+	const LogEntry *entry;
+	int64 highest;
 
-	if (position == 0)
-	{
-		IndexScanDesc entries = log_entries_begin(log);
-		const LogEntry *entry;
-
-		log_entries_seek(entries, floor + 1);
-		entry = log_entries_next(entries, BackwardScanDirection);
-		if (entry != NULL)
-			position = entry->position;
-		index_endscan(entries);
-	}
-	return Max(position, floor);
+	log_entries_seek(entries, floor + 1);
+	entry = log_entries_next(entries, BackwardScanDirection);
+	highest = entry != NULL ? entry->position : floor;
+	index_endscan(entries);
+	return highest;
 }
 
 static void
@@ -150,7 +105,7 @@ log_fetcher_end(LogFetcher *fetcher)
 	}
 }
 
-/* Halves its way to somewhat before the time, since the order is only rough, and walks from there. */
+/* The log is only roughly in order of time, so the binary search aims early, and a scan goes on from there. */
 int64
 log_position_at(TimestampTz time, int64 last)
 {

@@ -57,12 +57,16 @@ typedef struct EventRow
 #define event_deliver_at(row) \
 	((row)->nulls[EVENT_DELIVER_AT] ? DT_NOBEGIN : DatumGetTimestampTz((row)->values[EVENT_DELIVER_AT]))
 
-/* Did the current transaction publish it? */
+/* Whether the current transaction published it. */
 extern bool event_is_own(HeapTuple event);
 
-/* Walks the index alone, whether or not the rows are live. */
+/* Starts a scan of the index alone, which shows entries whether or not their rows are live. */
 extern IndexScanDesc log_entries_begin(Store *log);
+
+/* Restarts the scan, and limits it to the entries at or above that position. */
 extern void log_entries_seek(IndexScanDesc entries, int64 position);
+
+/* The next entry, valid until the scan moves, or NULL at the end. */
 extern const LogEntry *log_entries_next(IndexScanDesc entries, ScanDirection direction);
 
 /* The highest position in the index, or "floor" if that is higher. */
@@ -77,8 +81,10 @@ typedef struct LogFetcher
 	EventRow row;
 } LogFetcher;
 
-/* NULL if it is gone. */
+/* The event at that position, valid until the next call, or NULL if it has been purged. */
 extern const EventRow *log_fetch(LogFetcher *fetcher, int64 position);
+
+/* Releases what the fetcher holds.  It may be used again. */
 extern void log_fetcher_end(LogFetcher *fetcher);
 
 /* The position of the first event stored at or after that time, or last + 1. */

@@ -3,26 +3,22 @@
  *	  Handing out positions in the log, and knowing which can still be filled.
  *
  * A position with no index entry belongs to an event that was rolled back, or
- * to a publisher between nextval and its index insert.  The gate tells the two
- * apart: a publisher holds a weak lock for just that span.  A reader notes the
- * last position, then asks who holds the lock.  Once those have left, whatever
- * is missing up to that position is missing for good.
+ * to a publisher that has taken the position and not yet stored its event.  The
+ * gate tells the two apart; point 5 in cursor.c explains how.
  *
- * All of it rests on positions being handed out in rising order, so a sequence
- * that somebody has tampered with is refused.
+ * Everything rests on positions being handed out in rising order, so a sequence
+ * that somebody has set back or altered is refused.
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/pg_sequence.h"
-#include "commands/sequence.h"
 #include "core/access.h"
 #include "core/invalidation.h"
+#include "core/sequence.h"
 #include "core/testing.h"
 #include "events/horizon.h"
 #include "events/log.h"
 #include "events/position.h"
-#include "storage/bufmgr.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -30,9 +26,10 @@
 #include "utils/syscache.h"
 
 /* A publisher is in the gate for microseconds, so asking again often finds it gone. */
-#define GATE_LOOKS 3
+#define GATE_CHECKS 3
 
 static Oid sequence_oid = InvalidOid;
+static Oid log_oid = InvalidOid;
 static LOCKTAG gate;
 static bool resolved = false;
 
@@ -47,10 +44,11 @@ static int64 awaited;
 static VirtualTransactionId *inside = NULL;
 static int ninside;
 
+/* After TRUNCATE the old positions may be used again, so a change to the log makes this backend start afresh too. */
 static void
 forget_sequence(Oid relid)
 {
-	if (!OidIsValid(relid) || relid == sequence_oid)
+	if (!OidIsValid(relid) || relid == sequence_oid || relid == log_oid)
 	{
 		resolved = false;
 		sequence_checked = false;
@@ -69,6 +67,7 @@ resolve_sequence(void)
 	}
 	SET_LOCKTAG_RELATION(gate, MyDatabaseId, store_lookup("_gate"));
 	sequence_oid = store_lookup("event_position");
+	log_oid = store_lookup(event_table.name);
 	settled = awaited = ninside = 0;
 	highest_used = -1;
 	log_checked_in = InvalidLocalTransactionId;
@@ -126,9 +125,9 @@ position_take(Store *log)
 	}
 
 	(void) LockAcquire(&gate, RowExclusiveLock, false, false);
-	position = nextval_internal(sequence_oid, false);
+	position = sequence_next(sequence_oid);
 
-	/* Only now, since nextval's lock is what keeps ALTER SEQUENCE out. */
+	/* Check only now, because the lock that was just taken keeps ALTER SEQUENCE out. */
 	if (!sequence_checked)
 	{
 		const char *problem = settings_problem();
@@ -152,25 +151,8 @@ gate_leave(void)
 int64
 position_last(void)
 {
-	Relation sequence;
-	Buffer buffer;
-	Page page;
-	HeapTupleData tuple;
-	Form_pg_sequence_data state;
-	int64 last;
-
-	/* pg_sequence_last_value() would want a privilege, and hides a value that was only set. */
 	resolve_sequence();
-	sequence = relation_open(sequence_oid, AccessShareLock);
-	buffer = ReadBuffer(sequence, 0);
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	page = BufferGetPage(buffer);
-	tuple.t_data = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, FirstOffsetNumber));
-	state = (Form_pg_sequence_data) GETSTRUCT(&tuple);
-	last = state->is_called ? state->last_value : state->last_value - 1;
-	UnlockReleaseBuffer(buffer);
-	relation_close(sequence, AccessShareLock);
-	return last;
+	return sequence_last(sequence_oid);
 }
 
 void
@@ -208,7 +190,11 @@ log_extent(void)
 	if (TEST_DISABLED("gate"))
 		return (LogExtent){last, last};
 
-	for (int look = 0; look < GATE_LOOKS && settled < last; look++)
+	/* setval() sends no invalidation. */
+	if (last < awaited)
+		settled = awaited = ninside = 0;
+
+	for (int check = 0; check < GATE_CHECKS && settled < last; check++)
 	{
 		int nholders;
 		VirtualTransactionId *holders = GetLockConflicts(&gate, ExclusiveLock, &nholders);

@@ -16,12 +16,14 @@ typedef struct LogExtent
 
 /* Enters the gate and takes a position.  Call gate_leave() as soon as the row is indexed. */
 extern int64 position_take(Store *log);
+
+/* Tells readers that the position just taken has its index entry.  An abort does the same. */
 extern void gate_leave(void);
 
 /* The last position taken. */
 extern int64 position_last(void);
 
-/* Never waits.  Call it before the scan that relies on it. */
+/* How far a read that starts now may go.  It never waits.  Call it before the scan that relies on it. */
 extern LogExtent log_extent(void);
 
 /* Raises an error if the sequence has fallen behind a position that was in use. */

@@ -124,6 +124,7 @@ for my $line (split(/\n/, $story), map { "SELECT * FROM outbox.$_" } @views)
 
 	is($tenant->messages . $output, $expected // $output, $statement);
 }
+is($tenant->sqlstate('SELECT pg_catalog.lastval()'), '55000', 'no call has touched lastval()');
 $tenant->quit;
 
 done_testing();
