@@ -2,20 +2,10 @@
  * reader.c
  *	  Moving a cursor through the log.
  *
- * A read sweeps upward over all that the cursor covers: its gaps, the groups
- * of transactions that have ended, and what lies above its high water.  Each
- * position is judged by the reader's one snapshot:
- *
- *	visible						return it
- *	there, but not visible		keep it pending, under its leader
- *	rolled back					drop it
- *	no index entry				drop it if it is settled, else keep it as a gap
- *
- * If A committed before B was published, A has the lower position and is
- * visible wherever B is, so B is never returned first.
- *
- * A leader only saves work: one probe shows that a whole group is still not
- * visible.  When the leader's row is gone, each row speaks for itself.
+ * The comment at the top of cursor.c explains the model.  A read makes one sweep
+ * upward over the cursor's gaps, the runs of transactions that have ended, and
+ * all that lies above the high water.  Whatever it cannot return yet goes into
+ * the pending list of the next cursor.
  */
 #include "postgres.h"
 
@@ -24,6 +14,7 @@
 #include "core/names.h"
 #include "core/testing.h"
 #include "events/reader.h"
+#include "events/topic_set.h"
 #include "storage/bufmgr.h"
 #include "storage/lock.h"
 #include "utils/hsearch.h"
@@ -32,26 +23,24 @@
 /* Stepping over this many index entries costs about as much as a new descent. */
 #define NEARBY 64
 
-/* A transaction with more separate runs than this gets one range for the rest. */
-#define MAX_RUNS 32
-
 #define NOWHERE PG_INT64_MAX
 
 typedef enum RowState
 {
 	ROW_VISIBLE,
-	ROW_NOT_YET,
+	ROW_UNCOMMITTED,
 	ROW_GONE
 } RowState;
 
 /* What this read has learnt of one transaction. */
-typedef struct LeaderGroup
+typedef struct Publisher
 {
-	int64 leader; /* the hash key */
-	bool not_yet;
-	int nruns;
-	int highest_run; /* in LogReader.kept */
-} LeaderGroup;
+	int64 leader;	   /* the hash key */
+	bool checked;	   /* its leader's row has been examined */
+	bool uncommitted;  /* its events stay pending */
+	int highest_run;   /* in LogReader.kept, or -1 */
+	int64 unread_upto; /* the end of its runs that the sweep has reached */
+} Publisher;
 
 struct LogReader
 {
@@ -62,13 +51,16 @@ struct LogReader
 
 	/* To be swept, each in order of position.  The last gap is what lies above the high water. */
 	PendingList gaps;
-	PendingList ranges;
+	PendingList runs;
 	int current_gap;
-	int next_range;
-	PendingList open_ranges;
+	int next_run;		/* the first that the sweep has not reached */
+	int64 runs_reach; /* the highest position in those that it has */
 
 	PendingList kept; /* for the next read */
-	HTAB *groups;
+	HTAB *publishers;
+	Publisher *last_publisher;
+	TopicSet *topics;
+	MemoryContext memory;
 
 	Store log;
 	IndexScanDesc entries;
@@ -95,10 +87,24 @@ filter_wants_topic(const LogFilter *filter, const text *topic)
 }
 
 static inline bool
-filter_wants(const LogFilter *filter, const LogEntry *entry)
+filter_wants(LogReader *reader, const LogEntry *entry)
 {
-	return (filter->nlanes <= 1 || entry->key_hash % filter->nlanes == filter->lane) &&
-		   filter_wants_topic(filter, (const text *) entry->topic);
+	const LogFilter *filter = &reader->options.filter;
+
+	if (filter->nlanes > 1 && entry->key_hash % filter->nlanes != filter->lane)
+		return false;
+	if (filter->patterns == NULL)
+		return true;
+
+	/* Made late, since most polls find no entry at all. */
+	if (reader->topics == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->memory);
+
+		reader->topics = topic_set_create(filter->patterns, filter->npatterns);
+		MemoryContextSwitchTo(caller);
+	}
+	return topic_set_matches(reader->topics, (const text *) entry->topic);
 }
 
 /* Moves to the first index entry at or above a position.  Only a new descent can go back. */
@@ -137,87 +143,87 @@ examine_row(LogReader *reader)
 		SnapshotData dirty;
 
 		InitDirtySnapshot(dirty);
-		state = find_version(reader, &dirty) ? ROW_NOT_YET : ROW_GONE;
+		state = find_version(reader, &dirty) ? ROW_UNCOMMITTED : ROW_GONE;
 	}
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
 
 	if (state == ROW_VISIBLE && reader->options.committed_only && event_is_own(&reader->tuple))
-		return ROW_NOT_YET;
+		return ROW_UNCOMMITTED;
 	return state;
 }
 
-static LeaderGroup *
-group_of(LogReader *reader, int64 leader, bool *known)
+/* NULL if this read knows nothing of that transaction. */
+static inline Publisher *
+find_publisher(LogReader *reader, int64 leader)
 {
-	LeaderGroup *group;
+	if (reader->publishers == NULL)
+		return NULL;
+	if (reader->last_publisher == NULL || reader->last_publisher->leader != leader)
+		reader->last_publisher = hash_search(reader->publishers, &leader, HASH_FIND, NULL);
+	return reader->last_publisher;
+}
 
-	if (reader->groups == NULL)
+static Publisher *
+enter_publisher(LogReader *reader, int64 leader)
+{
+	bool known;
+
+	if (reader->publishers == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(LeaderGroup), .hcxt = CurrentMemoryContext};
+		HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Publisher), .hcxt = reader->memory};
 
-		reader->groups = hash_create("outbox leaders", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		reader->publishers = hash_create("outbox leaders", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
-	group = hash_search(reader->groups, &leader, HASH_ENTER, known);
-	if (!*known)
-		*group = (LeaderGroup){.leader = leader};
-	return group;
+	if (reader->last_publisher != NULL && reader->last_publisher->leader == leader)
+		return reader->last_publisher;
+	reader->last_publisher = hash_search(reader->publishers, &leader, HASH_ENTER, &known);
+	if (!known)
+		*reader->last_publisher = (Publisher){.leader = leader, .highest_run = -1};
+	return reader->last_publisher;
 }
 
 static bool
-known_not_yet(LogReader *reader, int64 leader)
+known_uncommitted(LogReader *reader, int64 leader)
 {
-	const LeaderGroup *group = reader->groups == NULL ? NULL : hash_search(reader->groups, &leader, HASH_FIND, NULL);
+	const Publisher *publisher = find_publisher(reader, leader);
 
-	return group != NULL && group->not_yet;
+	return publisher != NULL && publisher->uncommitted;
 }
 
-/*
- * Keeps a run of a transaction's events for a later read.  What has been read
- * of a transaction is always a prefix of it, so growing a run upward never
- * covers an event twice.
- */
+/* Keeps a run of a transaction's events for a later read, as part of its last run if that is nearby. */
 static void
 keep_run(LogReader *reader, int64 leader, int64 next, int64 last)
 {
-	bool known;
-	LeaderGroup *group = group_of(reader, leader, &known);
-	Pending *highest = group->nruns > 0 ? &reader->kept.items[group->highest_run] : NULL;
+	Publisher *publisher = enter_publisher(reader, leader);
+	Pending *highest = publisher->highest_run >= 0 ? &reader->kept.items[publisher->highest_run] : NULL;
 
-	group->not_yet = true;
-	if (highest != NULL && next >= highest->next && (next - highest->last <= NEARBY || group->nruns >= MAX_RUNS))
+	publisher->uncommitted = true;
+	if (highest != NULL && next >= highest->next && next - highest->last <= NEARBY)
 	{
 		highest->last = Max(highest->last, last);
 		return;
 	}
 	if (highest == NULL || next >= highest->next)
-		group->highest_run = reader->kept.count;
-	group->nruns++;
+		publisher->highest_run = reader->kept.count;
 	pending_append(&reader->kept, leader, next, last);
 }
 
 static bool
-leader_not_yet(LogReader *reader, int64 leader)
+leader_is_uncommitted(LogReader *reader, int64 leader)
 {
-	bool known;
-	LeaderGroup *group = group_of(reader, leader, &known);
+	Publisher *publisher = enter_publisher(reader, leader);
 
-	if (!known)
+	if (!publisher->checked)
 	{
-		reader->positioned = false;
+		/* Leaders mostly come in rising order, and then the scan need not start again. */
+		if (reader->entry == NULL || reader->entry->position > leader)
+			reader->positioned = false;
 		move_to(reader, leader);
-		group->not_yet = reader->entry != NULL && reader->entry->position == leader && examine_row(reader) == ROW_NOT_YET;
-		reader->positioned = false;
+		publisher->checked = true;
+		publisher->uncommitted =
+			reader->entry != NULL && reader->entry->position == leader && examine_row(reader) == ROW_UNCOMMITTED;
 	}
-	return group->not_yet;
-}
-
-static int
-compare_pending(const void *a, const void *b)
-{
-	int64 left = ((const Pending *) a)->next;
-	int64 right = ((const Pending *) b)->next;
-
-	return (left > right) - (left < right);
+	return publisher->uncommitted;
 }
 
 LogReader *
@@ -227,6 +233,7 @@ reader_begin(const Cursor *cursor, const ReadOptions *options)
 	int ncolumns;
 
 	reader->options = *options;
+	reader->memory = CurrentMemoryContext;
 	reader->high_water = cursor->high_water;
 	store_open(&reader->log, &event_table, AccessShareLock);
 	reader->entries = log_entries_begin(&reader->log);
@@ -240,12 +247,13 @@ reader_begin(const Cursor *cursor, const ReadOptions *options)
 		CHECK_FOR_INTERRUPTS();
 		if (pending->leader == GAP)
 			pending_append(&reader->gaps, GAP, pending->next, pending->last);
-		else if (leader_not_yet(reader, pending->leader))
+		else if (leader_is_uncommitted(reader, pending->leader))
 			keep_run(reader, pending->leader, pending->next, pending->last);
 		else
-			pending_append(&reader->ranges, pending->leader, pending->next, pending->last);
+			pending_append(&reader->runs, pending->leader, pending->next, pending->last);
 	}
 	pending_append(&reader->gaps, GAP, cursor->high_water + 1, NOWHERE);
+	reader->positioned = false;
 	return reader;
 }
 
@@ -254,47 +262,39 @@ static inline int64
 next_to_sweep(LogReader *reader)
 {
 	int64 from = reader->swept + 1;
-	PendingList *open = &reader->open_ranges;
 	int64 next;
 
 	while (reader->gaps.items[reader->current_gap].last < from)
 		reader->current_gap++;
-	next = Max(from, reader->gaps.items[reader->current_gap].next);
+	next = reader->runs_reach >= from ? from : Max(from, reader->gaps.items[reader->current_gap].next);
 
-	for (int i = open->count - 1; i >= 0; i--)
+	for (; reader->next_run < reader->runs.count; reader->next_run++)
 	{
-		if (open->items[i].last < from)
-			open->items[i] = open->items[--open->count];
-	}
-	if (open->count > 0)
-		next = from;
+		const Pending *run = &reader->runs.items[reader->next_run];
 
-	for (; reader->next_range < reader->ranges.count; reader->next_range++)
-	{
-		const Pending *range = &reader->ranges.items[reader->next_range];
-
-		if (range->next > next)
+		if (run->next > next)
 			break;
-		if (range->last >= from)
+		if (run->last >= from)
 		{
-			pending_append(open, range->leader, range->next, range->last);
-			next = Max(from, range->next);
+			Publisher *publisher = enter_publisher(reader, run->leader);
+
+			publisher->unread_upto = Max(publisher->unread_upto, run->last);
+			reader->runs_reach = Max(reader->runs_reach, run->last);
+			next = Max(from, run->next);
 		}
 	}
 	return next;
 }
 
 static inline bool
-is_unread(const LogReader *reader, const LogEntry *entry)
+is_unread(LogReader *reader, const LogEntry *entry)
 {
+	const Publisher *publisher;
+
 	if (entry->position >= reader->gaps.items[reader->current_gap].next)
 		return true;
-	for (int i = 0; i < reader->open_ranges.count; i++)
-	{
-		if (reader->open_ranges.items[i].leader == entry->leader)
-			return true;
-	}
-	return false;
+	publisher = find_publisher(reader, entry->leader);
+	return publisher != NULL && entry->position <= publisher->unread_upto;
 }
 
 /* Sweeps positions that have no index entry. */
@@ -302,20 +302,19 @@ static void
 sweep_missing(LogReader *reader, int64 first, int64 last)
 {
 	first = Max(first, reader->options.extent.settled + 1);
-	for (int i = reader->current_gap; first <= last && i < reader->gaps.count && reader->gaps.items[i].next <= last; i++)
+	for (int i = reader->current_gap; first <= last && i < reader->gaps.count; i++)
 	{
 		const Pending *gap = &reader->gaps.items[i];
 
+		if (gap->next > last)
+			break;
 		if (gap->last >= first)
 			pending_append(&reader->kept, GAP, Max(first, gap->next), Min(last, gap->last));
 	}
 	reader->swept = last;
 }
 
-/*
- * Under a transaction's snapshot its own event is visible while an earlier one
- * that has committed since is not.  Returning it then would break the order.
- */
+/* Whether the current row is our own, and an earlier event may have committed since our snapshot (point 8). */
 static bool
 would_overtake(LogReader *reader)
 {
@@ -329,7 +328,16 @@ would_overtake(LogReader *reader)
 	return false;
 }
 
-/* Sweeps the current entry, unless it is an event to return. */
+/* Whether the caller wants no visible events, and the current entry's page has no others. */
+static inline bool
+can_skip_page(LogReader *reader)
+{
+	BlockNumber block = ItemPointerGetBlockNumber(&reader->entry->header.t_tid);
+
+	return reader->skip_all_visible && VM_ALL_VISIBLE(reader->log.heap, block, &reader->map_buffer);
+}
+
+/* Returns true if the current entry is an event to return.  Otherwise it moves the sweep past the entry. */
 static inline bool
 sweep_entry(LogReader *reader)
 {
@@ -337,15 +345,13 @@ sweep_entry(LogReader *reader)
 	int64 leader = reader->entry->leader;
 	RowState state;
 
-	if (!is_unread(reader, reader->entry) || !filter_wants(&reader->options.filter, reader->entry) ||
-		(reader->skip_all_visible &&
-		 VM_ALL_VISIBLE(reader->log.heap, ItemPointerGetBlockNumber(&reader->entry->header.t_tid), &reader->map_buffer)))
+	if (!is_unread(reader, reader->entry) || !filter_wants(reader, reader->entry) || can_skip_page(reader))
 	{
 		reader->swept = position;
 		return false;
 	}
 
-	state = known_not_yet(reader, leader) ? ROW_NOT_YET : examine_row(reader);
+	state = known_uncommitted(reader, leader) ? ROW_UNCOMMITTED : examine_row(reader);
 	if (state == ROW_GONE)
 	{
 		/* If somebody updated the row, its new version has the next entry. */
@@ -380,7 +386,8 @@ reader_peek(LogReader *reader, int64 bound)
 			sweep_missing(reader, position, reader->entry == NULL ? last : Min(last, reader->entry->position - 1));
 		else if (sweep_entry(reader))
 		{
-			heap_deform_tuple(&reader->tuple, RelationGetDescr(reader->log.heap), reader->row.values, reader->row.nulls);
+			heap_deform_tuple(&reader->tuple, RelationGetDescr(reader->log.heap),
+							  reader->row.values, reader->row.nulls);
 			reader->row_ready = true;
 		}
 	}
@@ -415,16 +422,15 @@ Cursor
 reader_end(LogReader *reader)
 {
 	keep_unswept(reader, reader->gaps.items, reader->gaps.count - 1);
-	keep_unswept(reader, reader->ranges.items, reader->ranges.count);
-	if (reader->kept.count > 1)
-		qsort(reader->kept.items, reader->kept.count, sizeof(Pending), compare_pending);
+	keep_unswept(reader, reader->runs.items, reader->runs.count);
+	pending_compact(&reader->kept);
 
 	if (BufferIsValid(reader->buffer))
 		ReleaseBuffer(reader->buffer);
 	if (BufferIsValid(reader->map_buffer))
 		ReleaseBuffer(reader->map_buffer);
-	if (reader->groups != NULL)
-		hash_destroy(reader->groups);
+	if (reader->publishers != NULL)
+		hash_destroy(reader->publishers);
 	index_endscan(reader->entries);
 	store_close(&reader->log);
 	return (Cursor){Max(reader->high_water, reader->swept), reader->kept};
@@ -450,7 +456,7 @@ cursor_since(TimestampTz time)
 	bool all_have_ended = !others_may_be_publishing();
 	LogReader *reader;
 
-	/* Before the search, so that an event which commits too late for that stays pending. */
+	/* Take the snapshot before the search by time, so that an event which commits too late for it stays pending. */
 	CommandCounterIncrement();
 	options.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	if (time != DT_NOEND)

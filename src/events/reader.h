@@ -28,8 +28,10 @@ typedef struct ReadOptions
 
 typedef struct LogReader LogReader;
 
+/* Whether a topic matches the filter's patterns.  It tries each in turn: for many topics, see topic_set.h. */
 extern bool filter_wants_topic(const LogFilter *filter, const text *topic);
 
+/* Starts a read, in the current memory context.  The cursor is not changed; reader_end() gives the new one. */
 extern LogReader *reader_begin(const Cursor *cursor, const ReadOptions *options);
 
 /*
@@ -38,16 +40,22 @@ extern LogReader *reader_begin(const Cursor *cursor, const ReadOptions *options)
  * index entries in all.
  */
 extern const EventRow *reader_peek(LogReader *reader, int64 bound);
+
+/* Marks the event that reader_peek() gave as read. */
 extern void reader_advance(LogReader *reader);
 
 #define UNBOUNDED PG_INT64_MAX
 
+/* How many index entries the read has examined so far. */
 extern int64 reader_examined(const LogReader *reader);
 
-/* Returns the cursor that covers all that is still unread. */
+/* Ends the read, and returns the cursor that covers all that is still unread. */
 extern Cursor reader_end(LogReader *reader);
 
-/* A cursor past the events stored before that time, but for what has yet to commit.  DT_NOEND is past all. */
+/*
+ * A cursor that covers the events stored at or after that time, and all that
+ * have yet to commit.  With DT_NOEND it covers only the latter.
+ */
 extern Cursor cursor_since(TimestampTz time);
 
 #endif

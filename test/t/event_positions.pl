@@ -1,0 +1,64 @@
+# Positions after a crash and on a standby, and a reader among many open transactions.
+use strict;
+use warnings;
+use OutboxTest qw(:all);
+use Test::More;
+
+my $node = start_node('main', conf => 'max_prepared_transactions = 20');
+
+sub publish_some
+{
+	my ($count) = @_;
+	return sqlstate($node, "SELECT outbox.publish('t', '1') FROM generate_series(1, $count)");
+}
+
+# One WAL record covers 33 positions, but none that is taken after the next checkpoint.
+for my $case ([ 1, '' ], [ 33, '' ], [ 40, '' ], [ 3, 'CHECKPOINT' ])
+{
+	my ($count, $between) = @$case;
+
+	publish_some(1);
+	sql($node, $between) if $between;
+	publish_some($count);
+	crash_and_restart($node);
+	is(sql($node, 'SELECT last_value >= (SELECT max(position) FROM outbox.event) FROM outbox.event_position'),
+		't', "no position is given twice after $count events and a crash" . ($between && ', with a checkpoint'));
+}
+
+# Each of 8 transactions has 20 events, with a wide hole after each.
+sql($node, q{SELECT outbox.subscribe('s', '{open}')});
+my @publishers = map { session($node) } 0 .. 7;
+$_->query('BEGIN') for @publishers;
+for my $round (1 .. 20)
+{
+	$publishers[$_]->query("SELECT outbox.publish('open', '$round', '$_')") for 0 .. $#publishers;
+	$publishers[0]->query("SELECT count(outbox.publish('other', '0')) FROM generate_series(1, 100 + $round)");
+}
+
+sub consume
+{
+	my ($count) = @_;
+	return sql($node, "BEGIN; SELECT key || ':' || payload FROM outbox.consume('s', $count); COMMIT") =~ tr/\n/ /r;
+}
+
+sub events_of
+{
+	my @keys = @_;
+	my @events;
+
+	for my $round (1 .. 20) { push @events, "$_:$round" for @keys }
+	return "@events";
+}
+
+is(consume(100), '', 'nothing has committed');
+cmp_ok(sql($node, 'SELECT max(cardinality(pending)) / 3 FROM outbox.lane'),
+	'<=', 8 + 64, 'the cursor has a run for each transaction, and 64 more');
+$publishers[$_]->query('COMMIT') for 2, 5;
+$publishers[3]->query('ROLLBACK');
+is(consume(7) . ' ' . consume(100), events_of(2, 5), 'joined runs give their own events, once');
+$publishers[$_]->query('COMMIT') for 0, 1, 4, 6, 7;
+is(consume(13) . ' ' . consume(100), events_of(0, 1, 4, 6, 7), 'and so do the rest');
+is(sql($node, 'SELECT coalesce(max(cardinality(pending)), 0) FROM outbox.lane'), 0, 'then nothing is pending');
+$_->quit for @publishers;
+
+done_testing();
