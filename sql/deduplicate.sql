@@ -32,11 +32,19 @@ DELETE FROM outbox.idempotency_key;
 -- A row that never arrives leaves no key: first, in the middle or last.
 INSERT INTO payment VALUES (1, 'a', 1);
 INSERT INTO payment VALUES (1, 'x', 1), (2, 'b', 1), (2, 'y', 1), (3, 'c', 1), (3, 'z', 1) ON CONFLICT DO NOTHING;
-INSERT INTO payment VALUES (1, 'x', 1) ON CONFLICT (id) DO UPDATE SET note = 'updated';
+INSERT INTO payment VALUES (1, 'x', 1) ON CONFLICT (id) DO UPDATE SET note = 'updated' WHERE false;
 SELECT * FROM keys, requests;
 
 -- Nor does it stand in the way of a later row of the same statement.
 INSERT INTO payment VALUES (1, 'd', 1), (4, 'd', 2), (5, 'd', 2) ON CONFLICT DO NOTHING RETURNING id;
+
+-- A row that updates another has had its effect, and has it once.
+CREATE TABLE total (account text PRIMARY KEY, request text, v int);
+SELECT outbox.deduplicate('total', 'request', '{v}');
+PREPARE deposit AS INSERT INTO total AS t VALUES ('a', $1, 5) ON CONFLICT (account) DO UPDATE SET v = t.v + excluded.v RETURNING v;
+EXECUTE deposit('first');
+EXECUTE deposit('second');
+EXECUTE deposit('second');
 
 -- Another trigger may prepare the row before ours, and may turn it away or insert others after it.
 CREATE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.request := lower(NEW.request); RETURN NEW; END $$;
@@ -85,10 +93,10 @@ SELECT * FROM keys, requests;
 
 -- The writer needs no capability, and gains none.
 CREATE ROLE regress_writer;
-GRANT INSERT ON payment TO regress_writer;
+GRANT INSERT, UPDATE ON payment TO regress_writer;
 SET ROLE regress_writer;
 INSERT INTO payment VALUES (8, 'g', 1), (9, 'g', 1);
-SELECT outbox._row_arrived();
+UPDATE payment SET note = 'by a writer';
 SELECT outbox.undeduplicate('payment');
 RESET ROLE;
 SELECT outbox.grant_access('regress_writer', 'admin');

@@ -58,6 +58,15 @@ SELECT outbox.revoke_access('regress_app', 'claim', 'pay'), outbox.revoke_access
 	outbox.revoke_access('regress_app', 'claim', '*');
 SELECT scope FROM scopes WHERE may('regress_app', scope);
 
+-- A name that a wider grant covers cannot be revoked alone.  Without names, every grant of the capability goes.
+BEGIN;
+SAVEPOINT s;
+SELECT outbox.revoke_access('regress_app', 'claim', 'pay.refunds');
+ROLLBACK TO s;
+SELECT outbox.revoke_access('regress_app', 'claim');
+SELECT count(*) AS left_over FROM outbox.grants WHERE grantee = 'regress_app' AND capability = 'claim';
+ROLLBACK;
+
 -- Grants follow transactions and savepoints.
 BEGIN;
 SELECT outbox.grant_access('regress_app', 'claim', 'payroll');

@@ -26,10 +26,6 @@ SELECT outbox.import_event(id(3), 'orders', '1');
 ROLLBACK;
 SELECT outbox.import_event(id(3), 'orders', '2');
 
--- An event that comes back to its publisher is stored once more.
-SELECT outbox.publish('orders', '{}', id => id(4));
-SELECT outbox.import_event(id(4), 'orders', '{}') FROM generate_series(1, 2);
-
 -- Purging never makes an old event unwelcome.
 SELECT outbox.set_retention('outbox.import', '1 microsecond');
 CALL outbox.maintain();

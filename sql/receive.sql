@@ -48,3 +48,14 @@ SELECT version, outbox.receive_version('view', 'order-1', version) FROM unnest('
 
 SELECT outbox.reset_stream('view', 'last', 9223372036854775807);
 SELECT outbox.receive_version('view', 'last', 9223372036854775807) FROM generate_series(1, 2);
+
+-- An event's topic and key name its stream.
+\set VERBOSITY sqlstate
+CREATE FUNCTION event(topic text, key text, version bigint) RETURNS outbox.message LANGUAGE sql AS
+	$$ SELECT jsonb_populate_record(NULL::outbox.message, jsonb_build_object('topic', topic, 'key', key, 'version', version)) $$;
+SELECT topic, key, version, outbox.receive_version('events', event(topic, key, version))
+FROM (VALUES ('a', 'b/c', 1), ('a/b', 'c', 1), ('a%2Fb', 'c', 1), ('a', 'b/c', 1), ('a', 'b/c', 3)) given (topic, key, version);
+SELECT outbox.reset_stream('events', 'a/b/c', 3), outbox.receive_version('events', event('a', 'b/c', 3));
+SELECT outbox.receive_version('events', event('a', NULL, 1));
+SELECT outbox.receive_version('events', event('a', 'k', NULL));
+SELECT outbox.receive_version('events', NULL::outbox.message);

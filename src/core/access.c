@@ -12,9 +12,9 @@
 #include "core/args.h"
 #include "core/invalidation.h"
 #include "core/names.h"
-#include "core/sql.h"
 #include "core/store.h"
 #include "core/version.h"
+#include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -24,16 +24,15 @@ enum
 {
 	GRANT_GRANTEE,
 	GRANT_CAPABILITY,
-	GRANT_NAMES,
-	GRANT_COLUMNS
+	GRANT_NAMES
 };
 
 static TableDef grant_table = {"access_grant", "regrole text text", {"access_grant_pkey"}};
 
-static const char *const capability_names[] = {"publish", "consume", "claim", "saga", "coordinate", "monitor", "admin", NULL};
+const char *const capability_names[] = {
+	"publish", "consume", "claim", "saga", "coordinate", "monitor", "admin", NULL};
 
-/* What the names of a grant are, for the capabilities that have them. */
-static const char *const capability_objects[CAP_ADMIN + 1] = {"topic", "subscription", "scope", "saga"};
+const char *const capability_objects[CAP_ADMIN + 1] = {"topic", "subscription", "scope", "saga"};
 
 static struct
 {
@@ -43,19 +42,6 @@ static struct
 	List *patterns[CAP_ADMIN + 1];
 	MemoryContext memory;
 } cached;
-
-Oid
-extension_owner(void)
-{
-	if (!grant_table.resolved)
-	{
-		Store grants;
-
-		store_open(&grants, &grant_table, AccessShareLock);
-		store_close(&grants);
-	}
-	return grant_table.owner;
-}
 
 static void
 roles_changed(Datum arg, int cache, uint32 hash)
@@ -165,57 +151,6 @@ access_require_some(void)
 			 errmsg("permission denied for outbox"),
 			 errdetail("Role %s has no capability.", quoted_cstring(GetUserNameFromId(GetUserId(), false))),
 			 errhint("An admin can grant one with outbox.grant_access().")));
-}
-
-/* Checks the arguments of grant_access or revoke_access, and runs the statement on them. */
-static void
-change_grant(FunctionCallInfo fcinfo, const char *function, const char *statement)
-{
-	const char *grantee = NameStr(*DatumGetName(arg_required(fcinfo, 0, "grantee")));
-	Capability capability = arg_choice(fcinfo, 1, "capability", capability_names);
-	text *names = arg_name(fcinfo, 2, "names");
-	Oid role;
-
-	if (grantee[0] == '\0')
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("grantee must not be empty"),
-				 errhint("Give the name of a role.")));
-	if (capability_objects[capability] == NULL && !text_equal(names, cstring_to_text("*")))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("names must be '*' for the %s capability", capability_names[capability]),
-				 errhint("Only publish, consume, claim and saga can be limited to some names.")));
-	access_require(CAP_ADMIN, NULL);
-	require_writable(function);
-
-	role = get_role_oid(grantee, true);
-	if (!OidIsValid(role))
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("role %s does not exist", quoted_cstring(grantee)),
-				 errhint("Give the role's name as pg_roles shows it. PUBLIC cannot hold a capability.")));
-
-	/* The OID of a dropped role may one day name another. */
-	sql_run("DELETE FROM outbox.access_grant WHERE grantee::oid NOT IN (SELECT oid FROM pg_roles)");
-	sql_run(statement, SQL_OID(role), SQL_CSTRING(capability_names[capability]), SQL_TEXT(names));
-}
-
-PG_FUNCTION_INFO_V1(outbox_grant_access);
-Datum
-outbox_grant_access(PG_FUNCTION_ARGS)
-{
-	change_grant(fcinfo, "grant_access", "INSERT INTO outbox.access_grant VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-	PG_RETURN_VOID();
-}
-
-PG_FUNCTION_INFO_V1(outbox_revoke_access);
-Datum
-outbox_revoke_access(PG_FUNCTION_ARGS)
-{
-	change_grant(fcinfo, "revoke_access",
-				 "DELETE FROM outbox.access_grant WHERE grantee::oid = $1 AND capability = $2 AND names = $3");
-	PG_RETURN_VOID();
 }
 
 PG_FUNCTION_INFO_V1(outbox_invalidate_cache);

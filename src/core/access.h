@@ -20,6 +20,12 @@ typedef enum Capability
 	CAP_ADMIN
 } Capability;
 
+/* By Capability, and ended by NULL. */
+extern const char *const capability_names[];
+
+/* What the names of a grant are, such as "topic", or NULL if the capability has none. */
+extern const char *const capability_objects[CAP_ADMIN + 1];
+
 /*
  * With a NULL name, a grant of the capability on any name will do: that is the
  * test for coordinate, monitor and admin, and the one to make before looking

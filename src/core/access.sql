@@ -4,9 +4,13 @@ CREATE FUNCTION outbox.grant_access(grantee name, capability text, names text DE
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_grant_access';
 COMMENT ON FUNCTION outbox.grant_access IS 'gives a role a capability on the names that match a pattern';
 
-CREATE FUNCTION outbox.revoke_access(grantee name, capability text, names text DEFAULT '*')
+CREATE FUNCTION outbox.revoke_access(grantee name, capability text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_revoke_access';
-COMMENT ON FUNCTION outbox.revoke_access IS 'takes back what grant_access gave with the same arguments';
+COMMENT ON FUNCTION outbox.revoke_access(name, text) IS 'takes back all of a role''s grants of a capability';
+
+CREATE FUNCTION outbox.revoke_access(grantee name, capability text, names text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_revoke_access';
+COMMENT ON FUNCTION outbox.revoke_access(name, text, text) IS 'takes back what grant_access gave with the same arguments';
 
 CREATE FUNCTION outbox._invalidate_cache()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_invalidate_cache';

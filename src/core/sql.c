@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "core/sql.h"
@@ -13,6 +14,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #define MAX_ARGS (STORE_MAX_COLUMNS + 1)
 
@@ -126,6 +128,20 @@ execute(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs)
 	result = copy_result(caller);
 	SPI_finish();
 	return result;
+}
+
+/* The role that owns the extension's tables. */
+static Oid
+extension_owner(void)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(store_lookup("access_grant")));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for table \"outbox.access_grant\"");
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
 }
 
 /* After an error, the abort restores the user and the settings. */

@@ -84,9 +84,6 @@ typedef struct StoreScan
 /* Raises 25006, naming the SQL function, in a read-only transaction or on a standby. */
 extern void require_writable(const char *function);
 
-/* The role that owns the extension's tables. */
-extern Oid extension_owner(void);
-
 /* The OID of a relation in schema outbox, which must exist. */
 extern Oid store_lookup(const char *name);
 

@@ -5,7 +5,10 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
+#include "core/ids.h"
 #include "events/log.h"
+#include "port/pg_bswap.h"
 #include "utils/snapmgr.h"
 
 /* How far stored_at may run backwards along the log, by a stalled publisher or a clock step. */
@@ -92,6 +95,52 @@ log_fetch(LogFetcher *fetcher, int64 position)
 {
 	fetcher_seek(fetcher, BTEqualStrategyNumber, position);
 	return fetcher_next(fetcher);
+}
+
+/*
+ * An index on id would add 45% to a publish.  Instead, the last four bytes of a
+ * default id hold the low half of its position.  They are masked by a hash of
+ * the random bytes before them, so that they spread as evenly as those do.
+ */
+#define ID_RANDOM_OFFSET 8
+#define ID_POSITION_OFFSET 12
+
+static uint32
+id_word(const pg_uuid_t *id, int offset)
+{
+	uint32 word;
+
+	memcpy(&word, id->data + offset, sizeof(word));
+	return pg_ntoh32(word);
+}
+
+void
+log_default_id(pg_uuid_t *id, int64 position, TimestampTz stored_at)
+{
+	uint32 masked;
+
+	uuid_generate(id, stored_at);
+	masked = pg_hton32((uint32) position ^ murmurhash32(id_word(id, ID_RANDOM_OFFSET)));
+	memcpy(id->data + ID_POSITION_OFFSET, &masked, sizeof(masked));
+}
+
+const EventRow *
+log_fetch_by_default_id(LogFetcher *fetcher, const pg_uuid_t *id)
+{
+	int64 position = id_word(id, ID_POSITION_OFFSET) ^ murmurhash32(id_word(id, ID_RANDOM_OFFSET));
+
+	for (;;)
+	{
+		const EventRow *row;
+
+		fetcher_seek(fetcher, BTGreaterEqualStrategyNumber, position);
+		row = fetcher_next(fetcher);
+		if (row == NULL || uuid_equal(DatumGetUUIDP(row->values[EVENT_ID]), id))
+			return row;
+
+		/* Go on to the next position with the same low half that lies at or beyond this row. */
+		position += TYPEALIGN64(INT64CONST(1) << 32, Max(event_position(row) - position, 1));
+	}
 }
 
 void

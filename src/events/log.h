@@ -7,6 +7,7 @@
 
 #include "access/itup.h"
 #include "core/store.h"
+#include "utils/uuid.h"
 
 enum
 {
@@ -86,6 +87,12 @@ extern const EventRow *log_fetch(LogFetcher *fetcher, int64 position);
 
 /* Releases what the fetcher holds.  It may be used again. */
 extern void log_fetcher_end(LogFetcher *fetcher);
+
+/* Makes the default id of the event that is being stored at that position and time. */
+extern void log_default_id(pg_uuid_t *id, int64 position, TimestampTz stored_at);
+
+/* The event whose default id this is, in one probe.  NULL if it is gone, or if its id came from elsewhere. */
+extern const EventRow *log_fetch_by_default_id(LogFetcher *fetcher, const pg_uuid_t *id);
 
 /* The position of the first event stored at or after that time, or last + 1. */
 extern int64 log_position_at(TimestampTz time, int64 last);

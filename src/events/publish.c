@@ -8,7 +8,6 @@
 #include "common/hashfn.h"
 #include "core/access.h"
 #include "core/args.h"
-#include "core/ids.h"
 #include "core/names.h"
 #include "core/task.h"
 #include "core/testing.h"
@@ -21,6 +20,8 @@
 #include "utils/timestamp.h"
 
 #define MAX_HEADERS_BYTES (64 * 1024)
+
+bool (*event_id_hook)(const Event *event) = NULL;
 
 /* This transaction's first event that has not been rolled back. */
 static struct
@@ -112,13 +113,15 @@ event_publish(const Event *event)
 	/* Maintenance reads the extension's own topics, which carry replies. */
 	if (text_has_prefix(event->topic, RESERVED_PREFIX))
 		task_wake(WORK_REPLIES, DUE_NOW);
+	if (event->id != NULL && !event->id_is_claimed && !event_id_hook(event))
+		return *event->id;
 	store_open(&log, &event_table, RowExclusiveLock);
 	position = position_take(&log);
 	now = GetCurrentTimestamp();
 	if (event->id != NULL)
 		id = *event->id;
 	else
-		uuid_generate(&id, now);
+		log_default_id(&id, position, now);
 	values[EVENT_POSITION] = Int64GetDatum(position);
 	values[EVENT_LEADER] = Int64GetDatum(leader_for(position));
 	values[EVENT_STORED_AT] = TimestampTzGetDatum(now);

@@ -20,6 +20,7 @@ typedef struct Event
 	Datum headers;
 	const int64 *version;
 	const pg_uuid_t *id; /* NULL makes a new one */
+	bool id_is_claimed;	 /* the caller has made sure that the id is new */
 	const TimestampTz *deliver_at;
 	const TimestampTz *published_at; /* NULL is now */
 } Event;
@@ -28,8 +29,16 @@ typedef struct Event
 extern Datum arg_headers(FunctionCallInfo fcinfo, int n);
 
 /*
- * Stores the event in the current transaction and returns its id.  The caller
- * has checked the fields, the capability and require_writable().
+ * Says whether an event with an id of the publisher's choosing is new.  The
+ * keys that remember such ids belong to a higher layer, so the library sets
+ * this when it loads.
+ */
+extern bool (*event_id_hook)(const Event *event);
+
+/*
+ * Stores the event in the current transaction and returns its id.  It stores
+ * nothing if it repeats an event with that id.  The caller has checked the
+ * fields, the capability and require_writable().
  */
 extern pg_uuid_t event_publish(const Event *event);
 

@@ -142,6 +142,7 @@ outbox_once(PG_FUNCTION_ARGS)
 
 	read_request(fcinfo, &request);
 	handler_name = arg_name(fcinfo, 3, "handler");
+	request.issued_at = arg_issued_at(fcinfo, 4, "issued_at");
 	require_claim(request.scope, "once");
 	handler_lookup(&handler, handler_name, JSONBOID, JSONBOID);
 
@@ -157,7 +158,7 @@ static void
 add_lookup_row(ReturnSetInfo *rows, const char *state, Datum result, TimestampTz created_at, TimestampTz expires_at)
 {
 	Datum values[] = {CStringGetTextDatum(state), result, TimestampTzGetDatum(created_at), TimestampTzGetDatum(expires_at)};
-	bool nulls[] = {false, result == (Datum) 0, false, false};
+	bool nulls[] = {false, result == (Datum) 0, false, expires_at == NO_TIME};
 
 	if (result != (Datum) 0)
 		values[1] = PointerGetDatum(PG_DETOAST_DATUM(result));
@@ -195,23 +196,39 @@ outbox_lookup(PG_FUNCTION_ARGS)
 	store_open(&store, &key_table, AccessShareLock);
 	key_read(&store, &key);
 	store_close(&store);
-	if (key.state != KEY_IS_UNKNOWN)
+	if (key.state == KEY_IS_COMPLETED && scope_is_listed(scopes_kept_for_good(), scope))
+		add_lookup_row(rows, state_name(&key), key.result, key.created_at, NO_TIME);
+	else if (key.state != KEY_IS_UNKNOWN)
 		add_lookup_row(rows, state_name(&key), key.result, key.created_at, key_expires_at(&key));
 	return (Datum) 0;
 }
 
-PG_FUNCTION_INFO_V1(outbox_forget);
-Datum
-outbox_forget(PG_FUNCTION_ARGS)
+/* An operator's command on one key, which is logged if there is such a key. */
+static Datum
+change_key(FunctionCallInfo fcinfo, const char *function, bool (*change)(const text *scope, const text *key))
 {
 	text *scope = arg_name(fcinfo, 0, "scope");
 	text *key = arg_key(fcinfo, 1, "key");
 	text *reason = arg_reason(fcinfo, 2);
 
 	access_require(CAP_ADMIN, NULL);
-	require_writable("forget");
-	if (!request_forget(scope, key))
+	require_writable(function);
+	if (!change(scope, key))
 		PG_RETURN_BOOL(false);
-	intervention_record("forget", psprintf("key %s in scope %s", quoted(key), quoted(scope)), reason, NULL);
+	intervention_record(function, psprintf("key %s in scope %s", quoted(key), quoted(scope)), reason, NULL);
 	PG_RETURN_BOOL(true);
+}
+
+PG_FUNCTION_INFO_V1(outbox_forget);
+Datum
+outbox_forget(PG_FUNCTION_ARGS)
+{
+	return change_key(fcinfo, "forget", request_forget);
+}
+
+PG_FUNCTION_INFO_V1(outbox_erase_result);
+Datum
+outbox_erase_result(PG_FUNCTION_ARGS)
+{
+	return change_key(fcinfo, "erase_result", request_erase);
 }

@@ -21,7 +21,7 @@ CREATE FUNCTION outbox.abandon(scope text, key text, attempt int)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_abandon';
 COMMENT ON FUNCTION outbox.abandon IS 'ends a claim''s lease, so that the next attempt may begin';
 
-CREATE FUNCTION outbox.once(scope text, key text, params jsonb, handler text)
+CREATE FUNCTION outbox.once(scope text, key text, params jsonb, handler text, issued_at timestamptz DEFAULT NULL)
 RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_once';
 COMMENT ON FUNCTION outbox.once IS 'runs handler(params) the first time for a key, and always returns that result';
 
@@ -33,3 +33,7 @@ COMMENT ON FUNCTION outbox.lookup IS 'what is known of a key; no row if nothing 
 CREATE FUNCTION outbox.forget(scope text, key text, reason text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_forget';
 COMMENT ON FUNCTION outbox.forget IS 'removes a key, so that it counts as new; logged';
+
+CREATE FUNCTION outbox.erase_result(scope text, key text, reason text)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_erase_result';
+COMMENT ON FUNCTION outbox.erase_result IS 'drops a key''s result and params, while the key still counts as used; logged';

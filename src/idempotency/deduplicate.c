@@ -11,11 +11,6 @@
 #include "idempotency/deduplicate.h"
 #include "utils/lsyscache.h"
 
-#define TRIGGER_FUNCTION "_deduplicate"
-
-/* Triggers fire in the order of their names, and this one should see the row as the others leave it. */
-#define BEFORE_TRIGGER "zz_outbox_deduplicate"
-
 static const char *
 check_column_name(Datum name, const char *argument)
 {
@@ -94,7 +89,7 @@ refuse_shared_scope(const text *scope, const char *first_argument)
 {
 	text *prefix = cstring_to_text_with_len(first_argument, (int) strlen(first_argument) + 1);
 	SqlResult *other = sql_run_latest("SELECT tgrelid::regclass::text FROM pg_trigger"
-									  " WHERE tgfoid = 'outbox." TRIGGER_FUNCTION "'::regproc AND position($1 IN tgargs) = 1",
+									  " WHERE tgfoid = 'outbox." DEDUPLICATE_FUNCTION "'::regproc AND position($1 IN tgargs) = 1",
 									  SQL_BYTEA(prefix));
 
 	if (other->count > 0)
@@ -104,12 +99,19 @@ refuse_shared_scope(const text *scope, const char *first_argument)
 				 errhint("Give this table a scope of its own. To share the keys, pass that scope explicitly.")));
 }
 
+void
+deduplicate_create_arrival_trigger(Relation table)
+{
+	trigger_create(table, ARRIVAL_TRIGGER, "AFTER INSERT OR UPDATE", "ROW WHEN (outbox._row_arrived())",
+				   DEDUPLICATE_FUNCTION, NIL);
+}
+
 static void
 create_triggers(Relation table, const List *arguments)
 {
-	trigger_create(table, BEFORE_TRIGGER, "BEFORE INSERT", "ROW", TRIGGER_FUNCTION, arguments);
-	trigger_create(table, BEFORE_TRIGGER "_arrived", "AFTER INSERT", "ROW WHEN (outbox._row_arrived())", TRIGGER_FUNCTION, NIL);
-	trigger_create(table, BEFORE_TRIGGER "_end", "AFTER INSERT", "STATEMENT", TRIGGER_FUNCTION, NIL);
+	trigger_create(table, BEFORE_TRIGGER, "BEFORE INSERT", "ROW", DEDUPLICATE_FUNCTION, arguments);
+	deduplicate_create_arrival_trigger(table);
+	trigger_create(table, BEFORE_TRIGGER "_end", "AFTER INSERT", "STATEMENT", DEDUPLICATE_FUNCTION, NIL);
 }
 
 PG_FUNCTION_INFO_V1(outbox_deduplicate);
@@ -127,7 +129,7 @@ outbox_deduplicate(PG_FUNCTION_ARGS)
 
 	refuse_partitions(table);
 	arguments = make_arguments(table, scope, key_column, columns);
-	existing = trigger_find(table, TRIGGER_FUNCTION);
+	existing = trigger_find(table, DEDUPLICATE_FUNCTION);
 	if (existing == NULL)
 	{
 		if (given_scope == NULL)
@@ -149,7 +151,7 @@ outbox_undeduplicate(PG_FUNCTION_ARGS)
 {
 	Relation table = trigger_open_table(DatumGetObjectId(arg_required(fcinfo, 0, "target")), "undeduplicate");
 
-	trigger_drop(table, TRIGGER_FUNCTION);
+	trigger_drop(table, DEDUPLICATE_FUNCTION);
 	relation_close(table, NoLock);
 	PG_RETURN_VOID();
 }

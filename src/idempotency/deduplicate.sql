@@ -15,3 +15,11 @@ COMMENT ON FUNCTION outbox._deduplicate IS 'internal: the triggers of deduplicat
 CREATE FUNCTION outbox._row_arrived()
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_row_arrived';
 COMMENT ON FUNCTION outbox._row_arrived IS 'internal: notes that a deduplicated row was stored; always false';
+
+CREATE FUNCTION outbox._update_deduplication()
+RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_update_deduplication';
+COMMENT ON FUNCTION outbox._update_deduplication IS 'internal: brings the triggers of a restored deduplicated table up to date';
+
+CREATE EVENT TRIGGER outbox_update_deduplication ON ddl_command_end WHEN TAG IN ('CREATE TRIGGER')
+	EXECUTE FUNCTION outbox._update_deduplication();
+ALTER EVENT TRIGGER outbox_update_deduplication ENABLE ALWAYS;

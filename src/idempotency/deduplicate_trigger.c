@@ -6,17 +6,18 @@
  * fill the lock table.  The row may still be turned away, by ON CONFLICT or by
  * a later trigger, and then its key must go.
  *
- * An AFTER trigger's WHEN clause is evaluated as soon as the row is stored.
- * Ours notes the arrival and says false, so nothing is queued.  A key that is
- * still waiting when its statement reaches the next row, or ends, is deleted.
- * So a statement has one waiting key at most, however many rows it inserts.
+ * An AFTER trigger's WHEN clause is evaluated as soon as the row is stored, or
+ * has updated another by ON CONFLICT DO UPDATE.  Ours notes the arrival and says
+ * false, so nothing is queued.  A key that is still waiting when its statement
+ * reaches the next row, or ends, is deleted.  So a statement has one waiting key
+ * at most, however many rows it inserts.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "core/access.h"
 #include "core/args.h"
 #include "core/names.h"
+#include "core/restore.h"
 #include "core/row_json.h"
 #include "core/testing.h"
 #include "idempotency/deduplicate.h"
@@ -175,6 +176,18 @@ key_of(Relation table, const RowColumn *column, const TupleTableSlot *row)
 	return check_text(PointerGetDatum(key), column->name, MAX_KEY_BYTES);
 }
 
+/* A data-only restore brings the keys first, so every row would be skipped as a repeat. */
+static void
+refuse_during_restore(Relation table)
+{
+	if (session_is_restoring())
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot restore rows into deduplicated table %s", quoted_cstring(RelationGetRelationName(table))),
+				 errdetail("Their keys are here already, so they would be skipped as repeats."),
+				 errhint(DISABLE_TRIGGERS_HINT)));
+}
+
 /* False for a repeat. */
 static bool
 admit_row(FmgrInfo *function, const TriggerData *call)
@@ -195,7 +208,10 @@ admit_row(FmgrInfo *function, const TriggerData *call)
 	params = row_to_json_array(settings->columns, settings->ncolumns, row->tts_values, row->tts_isnull);
 	digest_json_array(&request.digest, &params);
 	if (!request_receive(&request, &key))
+	{
+		refuse_during_restore(call->tg_relation);
 		return false;
+	}
 	push_waiting_key(&key);
 	return true;
 }
@@ -223,7 +239,5 @@ outbox_row_arrived(PG_FUNCTION_ARGS)
 {
 	if (has_waiting_key())
 		pop_waiting_key();
-	else
-		access_require_some();
 	PG_RETURN_BOOL(false);
 }

@@ -8,19 +8,10 @@
 #include "core/args.h"
 #include "core/durability.h"
 #include "core/ids.h"
-#include "core/names.h"
-#include "events/publish.h"
+#include "idempotency/event_id.h"
 #include "idempotency/request.h"
 #include "idempotency/retention.h"
 #include "utils/builtins.h"
-
-#define IMPORT_SCOPE RESERVED_PREFIX "import"
-
-static text *
-uuid_as_key(const pg_uuid_t *id)
-{
-	return cstring_to_text(uuid_to_cstring(id));
-}
 
 static Datum
 receive(FunctionCallInfo fcinfo, const text *consumer, const text *event_id)
@@ -50,7 +41,7 @@ outbox_receive_uuid(PG_FUNCTION_ARGS)
 {
 	text *consumer = arg_name(fcinfo, 0, "consumer");
 
-	return receive(fcinfo, consumer, uuid_as_key(DatumGetUUIDP(arg_required(fcinfo, 1, "event_id"))));
+	return receive(fcinfo, consumer, cstring_to_text(uuid_to_cstring(DatumGetUUIDP(arg_required(fcinfo, 1, "event_id")))));
 }
 
 static void
@@ -76,52 +67,13 @@ read_imported_event(FunctionCallInfo fcinfo, Event *event)
 				 errhint("Give exactly one of them.")));
 }
 
-static void
-digest_add_text(const text *value)
-{
-	if (value == NULL)
-		digest_add_null();
-	else
-		digest_add_string(TEXT_BYTES(value));
-}
-
-/* Leaves out the headers and the time, which differ when a publisher sends one id twice. */
-static void
-digest_event(Digest *digest, const Event *event)
-{
-	digest_begin();
-	digest_add_array(5);
-	digest_add_text(event->topic);
-	digest_add_text(event->key);
-	digest_add_text(event->type);
-	if (event->version == NULL)
-		digest_add_null();
-	else
-		digest_add_integer(*event->version);
-	if (event->payload != (Datum) 0)
-		digest_add_jsonb(event->payload);
-	else
-	{
-		bytea *bytes = DatumGetByteaPP(event->payload_bytes);
-
-		digest_add_bytes(TEXT_BYTES(bytes));
-	}
-	digest_finish(digest);
-}
-
-/*
- * The key is undated.  With published_at as its issued_at, the horizon would
- * refuse a delayed or redriven event, or a slow source, that is no repeat.
- */
 PG_FUNCTION_INFO_V1(outbox_import_event);
 Datum
 outbox_import_event(PG_FUNCTION_ARGS)
 {
-	Event event = {0};
-	Request request = {.issued_at = UNDATED, .wait = true};
+	Event event = {.id_is_claimed = true};
 	int64 version;
 	TimestampTz published_at;
-	Key key;
 
 	read_imported_event(fcinfo, &event);
 	if (!PG_ARGISNULL(7))
@@ -137,10 +89,7 @@ outbox_import_event(PG_FUNCTION_ARGS)
 	access_require(CAP_PUBLISH, event.topic);
 	require_writable("import_event");
 
-	request.scope = cstring_to_text(IMPORT_SCOPE);
-	request.key = uuid_as_key(event.id);
-	digest_event(&request.digest, &event);
-	if (!request_receive(&request, &key))
+	if (!event_id_claim_imported(&event))
 		PG_RETURN_BOOL(false);
 	(void) event_publish(&event);
 	PG_RETURN_BOOL(true);

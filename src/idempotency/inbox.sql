@@ -10,7 +10,12 @@ COMMENT ON FUNCTION outbox.receive(text, uuid, jsonb, timestamptz) IS 'true the 
 
 CREATE FUNCTION outbox.receive_version(consumer text, stream text, version bigint)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_receive_version';
-COMMENT ON FUNCTION outbox.receive_version IS 'apply for the next version of a stream, stale for an earlier one, gap for a later one';
+COMMENT ON FUNCTION outbox.receive_version(text, text, bigint) IS
+	'apply for the next version of a stream, stale for an earlier one, gap for a later one';
+
+CREATE FUNCTION outbox.receive_version(consumer text, event outbox.message)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_receive_event_version';
+COMMENT ON FUNCTION outbox.receive_version(text, outbox.message) IS 'the same for an event, whose topic and key name its stream';
 
 CREATE FUNCTION outbox.reset_stream(consumer text, stream text, next_version bigint)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset_stream';

@@ -105,21 +105,22 @@ typedef struct KeySearch
 {
 	Store *store;
 	Key *key;
+	bool will_change; /* the caller must wait even for whoever is changing a completed key */
 } KeySearch;
 
 /* Reads the committed or own row, if there is one, and notes who is changing the key. */
 static TransactionId
 probe(void *arg)
 {
-	Store *store = ((KeySearch *) arg)->store;
-	Key *key = ((KeySearch *) arg)->key;
+	const KeySearch *search = arg;
+	Key *key = search->key;
 	SnapshotData dirty;
 	StoreScan scan;
 
 	TEST_POINT("key_before_probe");
 	key_init(key, key->scope, key->key);
 	InitDirtySnapshot(dirty);
-	begin_probe(&scan, store, key, &dirty);
+	begin_probe(&scan, search->store, key, &dirty);
 	while (key->state == KEY_IS_UNKNOWN && store_scan_next(&scan, ForwardScanDirection))
 	{
 		key->writer = row_writer(&dirty);
@@ -135,7 +136,7 @@ probe(void *arg)
 	store_scan_end(&scan);
 
 	/* A result stands until its deletion commits, so a purge holds nobody up. */
-	return key->state == KEY_IS_COMPLETED ? InvalidTransactionId : key->writer;
+	return key->state == KEY_IS_COMPLETED && !search->will_change ? InvalidTransactionId : key->writer;
 }
 
 static bool
@@ -165,7 +166,7 @@ key_acquire(Store *store, Key *key, bool wait)
 	 * repeat the lock.  Either order is right, so guess from the last call.
 	 */
 	static bool expect_repeat = false;
-	KeySearch search = {store, key};
+	KeySearch search = {store, key, false};
 
 	if (expect_repeat || !lock_and_probe(&search, false))
 	{
@@ -177,6 +178,12 @@ key_acquire(Store *store, Key *key, bool wait)
 	if (key->state == KEY_IS_COMPLETED)
 		key_release(key);
 	return key->locked || key->state == KEY_IS_COMPLETED;
+}
+
+void
+key_acquire_to_change(Store *store, Key *key)
+{
+	(void) lock_and_probe(&(KeySearch){store, key, true}, true);
 }
 
 static inline void
@@ -191,7 +198,7 @@ key_write(Store *store, Key *key)
 {
 	Datum values[KEY_COLUMNS];
 	bool nulls[KEY_COLUMNS] = {false};
-	bool is_brief = key->state == KEY_IS_COMPLETED && retention_of(key->scope) < BRIEF_RETENTION;
+	bool is_brief = key->state == KEY_IS_COMPLETED && !key->kept_for_good && retention_of(key->scope) < BRIEF_RETENTION;
 
 	write_time(values, nulls, KEY_COMPLETED_AT, key->completed_at);
 	write_time(values, nulls, KEY_ISSUED_AT, key->issued_at);
@@ -214,6 +221,20 @@ key_write(Store *store, Key *key)
 		key->tid = store_update(store, &key->tid, values, nulls);
 	else
 		key->tid = store_insert(store, values, nulls);
+}
+
+void
+key_write_result(Store *store, Key *key, Datum result, TimestampTz now)
+{
+	/* A key that never had a lease keeps one time. */
+	if (key->state == KEY_IS_UNKNOWN)
+		key->created_at = now;
+	key->state = KEY_IS_COMPLETED;
+	key->completed_at = now;
+	key->lease_until = NO_TIME;
+	key->params = (Datum) 0;
+	key->result = result;
+	key_write(store, key);
 }
 
 TimestampTz

@@ -65,6 +65,8 @@ typedef struct Key
 	Datum result;
 	Datum params;
 
+	bool kept_for_good; /* key_write() is to give it no purge_at, whatever the retention */
+
 	/* What key_acquire() found out besides. */
 	uint64 lock;
 	bool locked;
@@ -88,11 +90,17 @@ extern void key_from_row(Key *key, ItemPointer tid, const Datum *values, const b
  */
 extern bool key_acquire(Store *store, Key *key, bool wait);
 
+/* The same, but it always waits, and a completed key comes back locked too. */
+extern void key_acquire_to_change(Store *store, Key *key);
+
 /* Lets the lock go, if it is held. */
 extern void key_release(Key *key);
 
 /* Inserts or updates the row.  The caller holds the lock. */
 extern void key_write(Store *store, Key *key);
+
+/* The same, as completed at that time with this result, which is 0 for NULL. */
+extern void key_write_result(Store *store, Key *key, Datum result, TimestampTz now);
 
 /* When a completed key may be purged, or a lease ends. */
 extern TimestampTz key_expires_at(const Key *key);

@@ -16,8 +16,9 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-/* The lock table bounds how many are open, at some thousands, so the buckets need not grow. */
+/* The limits keep the count to some thousands, so the buckets need not grow. */
 #define BUCKETS 1024
+#define DEFAULT_LIMIT 256
 
 typedef struct OpenWork
 {
@@ -36,6 +37,7 @@ typedef struct OpenWork
 
 static MemoryContext memory = NULL;
 static dlist_head buckets[BUCKETS];
+static int count = 0;
 
 /* All of them, by falling touched_level: the end of a subtransaction visits only its own. */
 static dlist_head recent = DLIST_STATIC_INIT(recent);
@@ -58,6 +60,7 @@ forget(OpenWork *work)
 	dlist_delete(&work->in_bucket);
 	dlist_delete(&work->in_recent);
 	pfree(work);
+	count--;
 }
 
 static void
@@ -153,8 +156,15 @@ open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Si
 {
 	Size scope_offset = DATA_OFFSET + MAXALIGN(size);
 	Size key_offset = scope_offset + MAXALIGN(VARSIZE_ANY(scope));
+	int limit = kind->limit > 0 ? kind->limit : DEFAULT_LIMIT;
 	OpenWork *work;
 
+	if (count >= limit)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("too many calls of outbox.%s() are open in this transaction", kind->opened_by),
+				 errdetail("The limit is %d.", limit),
+				 errhint("Follow each with outbox.%s() before making more.", kind->closed_by)));
 	if (memory == NULL)
 	{
 		memory = AllocSetContextCreate(TopMemoryContext, "outbox open work", ALLOCSET_SMALL_SIZES);
@@ -168,7 +178,14 @@ open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Si
 	work->opened_level = work->touched_level = GetCurrentTransactionNestLevel();
 	dlist_push_head(bucket_for(scope, key), &work->in_bucket);
 	dlist_push_head(&recent, &work->in_recent);
+	count++;
 	return data_of(work);
+}
+
+int
+open_work_count(void)
+{
+	return count;
 }
 
 void *

@@ -22,9 +22,15 @@ typedef struct OpenWorkKind
 	 * both.  It must not fail.
 	 */
 	void (*settled)(void *data);
+
+	/* The most that a transaction may have open.  0 is a limit that suits work which keeps a lock meanwhile. */
+	int limit;
 } OpenWorkKind;
 
-/* None may be open for this kind, scope and key.  Returns "size" zeroed bytes that last as long as it does. */
+/*
+ * None may be open for this kind, scope and key.  Returns "size" zeroed bytes
+ * that last as long as the work does.  Raises 54000 past the kind's limit.
+ */
 extern void *open_work_begin(const OpenWorkKind *kind, const text *scope, const text *key, Size size);
 
 /* Those bytes, or NULL if no such work is open. */
@@ -32,6 +38,9 @@ extern void *open_work_find(const OpenWorkKind *kind, const text *scope, const t
 
 /* Takes what open_work_begin() or open_work_find() returned, and may free it. */
 extern void open_work_finish(void *data);
+
+/* How much is open, or could be opened again by a rollback to a savepoint. */
+extern int open_work_count(void);
 
 /* Raises OB004 if anything is open, as COMMIT would. */
 extern void open_work_require_finished(void);

@@ -13,10 +13,11 @@
 #include "postgres.h"
 
 #include "access/tableam.h"
+#include "core/args.h"
+#include "core/key_lock.h"
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/testing.h"
-#include "core/key_lock.h"
 #include "idempotency/key.h"
 #include "idempotency/purge.h"
 #include "idempotency/retention.h"
@@ -57,6 +58,7 @@ typedef struct Batch
 {
 	Store keys;
 	TimestampTz now;
+	List *kept_for_good;
 	List *horizons; /* the latest issued_at deleted from each scope */
 } Batch;
 
@@ -70,13 +72,13 @@ typedef struct Age
 } Age;
 
 static Age
-age_of(const Datum *values, const bool *nulls)
+age_of(const Batch *batch, const Datum *values, const bool *nulls)
 {
 	Age age;
 
 	age.scope = DatumGetTextPP(values[KEY_SCOPE]);
 	age.issued_at = nulls[KEY_ISSUED_AT] ? UNDATED : DatumGetTimestampTz(values[KEY_ISSUED_AT]);
-	age.retention = retention_of(age.scope);
+	age.retention = scope_is_listed(batch->kept_for_good, age.scope) ? LONGEST_DURATION : retention_of(age.scope);
 	age.expires_at = retention_end(DatumGetTimestampTz(values[KEY_COMPLETED_AT]), age.issued_at, age.retention);
 	return age;
 }
@@ -117,6 +119,7 @@ begin_batch(Batch *batch)
 {
 	store_open(&batch->keys, &key_table, RowExclusiveLock);
 	batch->now = GetCurrentTimestamp();
+	batch->kept_for_good = scopes_kept_for_good();
 	batch->horizons = NIL;
 }
 
@@ -145,6 +148,7 @@ postpone_key(Batch *batch, const StoreScan *scan)
 	key_from_row(&key, &scan->tuple->t_self, scan->values, scan->nulls);
 	if (key.result != (Datum) 0)
 		key.result = PointerGetDatum(PG_DETOAST_DATUM(key.result));
+	key.kept_for_good = scope_is_listed(batch->kept_for_good, key.scope);
 	key.lock = lock_id(key.scope, key.key);
 	key.locked = key_lock_acquire(LOCK_SPACE_KEY, key.lock, false);
 
@@ -179,7 +183,7 @@ purge_brief_keys(void)
 	store_scan_begin(&scan, &batch.keys, KEY_BY_PURGE_TIME, NULL, bounds, lengthof(bounds));
 	while (done < KEYS_PER_BATCH && store_scan_next(&scan, ForwardScanDirection))
 	{
-		Age age = age_of(scan.values, scan.nulls);
+		Age age = age_of(&batch, scan.values, scan.nulls);
 
 		resume_at = DatumGetTimestampTz(scan.values[KEY_PURGE_AT]);
 		if (age.expires_at <= batch.now ? delete_key(&batch, &scan.tuple->t_self, &age) : postpone_key(&batch, &scan))
@@ -235,7 +239,7 @@ sweep_row(Batch *batch, Sweep *sweep, TupleTableSlot *row, bool has_writer)
 	slot_getsomeattrs(row, KEY_SCOPE + 1);
 	if (nulls[KEY_COMPLETED_AT])
 		return;
-	age = age_of(values, nulls);
+	age = age_of(batch, values, nulls);
 	if (age.expires_at <= batch->now && !has_writer && delete_key(batch, &row->tts_tid, &age))
 		return;
 	if (nulls[KEY_PURGE_AT] || DatumGetTimestampTz(values[KEY_PURGE_AT]) > age.expires_at)

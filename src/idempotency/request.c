@@ -4,7 +4,8 @@
  *
  * A claim without a lease writes nothing.  It is the key's lock and
  * open work in this backend's memory, until completing it writes the row.
- * A claim with a lease writes the row at once.
+ * A claim with a lease writes the row at once.  So do the later claims of a
+ * transaction that has many open, since their locks would fill the lock table.
  */
 #include "postgres.h"
 
@@ -17,17 +18,23 @@
 #include "idempotency/retention.h"
 #include "utils/timestamp.h"
 
+#define MAX_LOCKED_CLAIMS 16
+#define MAX_OPEN_CLAIMS 10000
+
 #define OWN_CLAIM_HINT \
 	"Write SELECT * FROM outbox.claim(...): (outbox.claim(...)).* calls it once for each column."
 
-/* The open work's data is the Key, still locked, without its scope, name and params. */
+/* The open work's data is the Key, without its scope, name and params. */
 static void
 release_claim(void *data)
 {
-	key_lock_release_as(CurrentResourceOwner, LOCK_SPACE_KEY, ((Key *) data)->lock);
+	const Key *key = data;
+
+	if (key->locked)
+		key_lock_release_as(CurrentResourceOwner, LOCK_SPACE_KEY, key->lock);
 }
 
-static const OpenWorkKind open_claim = {"key", "claim", "complete", release_claim};
+static const OpenWorkKind open_claim = {"key", "claim", "complete", release_claim, MAX_OPEN_CLAIMS};
 
 static void
 require_same_params(const Request *request, const Key *key)
@@ -97,20 +104,6 @@ begin_attempt(Store *store, const Request *request, Key *key)
 }
 
 static void
-write_result(Store *store, Key *key, Datum result, TimestampTz now)
-{
-	/* A key that never had a lease keeps one time. */
-	if (key->state == KEY_IS_UNKNOWN)
-		key->created_at = now;
-	key->state = KEY_IS_COMPLETED;
-	key->completed_at = now;
-	key->lease_until = NO_TIME;
-	key->params = (Datum) 0;
-	key->result = result;
-	key_write(store, key);
-}
-
-static void
 write_lease(Store *store, Key *key, int64 lease)
 {
 	key->state = KEY_IS_LEASED;
@@ -137,6 +130,12 @@ request_claim(const Request *request, Key *key)
 	{
 		Key *claim = open_work_begin(&open_claim, key->scope, key->key, sizeof(Key));
 
+		/* No other transaction ever sees this lease, since the claim cannot commit until it is completed. */
+		if (open_work_count() > MAX_LOCKED_CLAIMS)
+		{
+			write_lease(&store, key, 0);
+			key_release(key);
+		}
 		*claim = *key;
 		claim->scope = claim->key = NULL;
 		claim->params = (Datum) 0;
@@ -154,7 +153,7 @@ request_receive(const Request *request, Key *key)
 	store_open(&store, &key_table, RowExclusiveLock);
 	is_new = begin_attempt(&store, request, key);
 	if (is_new)
-		write_result(&store, key, (Datum) 0, key->state == KEY_IS_UNKNOWN ? key->created_at : GetCurrentTimestamp());
+		key_write_result(&store, key, (Datum) 0, key->state == KEY_IS_UNKNOWN ? key->created_at : GetCurrentTimestamp());
 	key_release(key);
 	store_close(&store);
 	return is_new;
@@ -226,7 +225,7 @@ request_complete(const text *scope, const text *name, Datum result, int32 attemp
 	store_open(&store, &key_table, RowExclusiveLock);
 	if (claim != NULL)
 	{
-		write_result(&store, &key, result, GetCurrentTimestamp());
+		key_write_result(&store, &key, result, GetCurrentTimestamp());
 		open_work_finish(claim);
 	}
 	else
@@ -235,7 +234,7 @@ request_complete(const text *scope, const text *name, Datum result, int32 attemp
 		if (key.abandoned)
 			report_lease_lost(&key, attempt);
 		if (key.state == KEY_IS_LEASED)
-			write_result(&store, &key, result, GetCurrentTimestamp());
+			key_write_result(&store, &key, result, GetCurrentTimestamp());
 		key_release(&key);
 	}
 	store_close(&store);
@@ -288,21 +287,43 @@ request_abandon(const text *scope, const text *name, int32 attempt)
 	store_close(&store);
 }
 
+/* Opens the table and locks the key, whatever its state.  Purging takes no key's lock, so it is held off. */
+static void
+open_to_change(Store *store, Key *key, const text *scope, const text *name)
+{
+	key_init(key, scope, name);
+	refuse_own_claim(key, 0);
+	retention_hold_off_purge();
+	store_open(store, &key_table, RowExclusiveLock);
+	key_acquire_to_change(store, key);
+}
+
 bool
 request_forget(const text *scope, const text *name)
 {
 	Store store;
 	Key key;
 
-	key_init(&key, scope, name);
-	refuse_own_claim(&key, 0);
-	store_open(&store, &key_table, RowExclusiveLock);
-
-	/* A completed key comes back even while a purge is deleting it. */
-	while (key_acquire(&store, &key, true) && TransactionIdIsValid(key.writer))
-		(void) await_writer(key.writer, true);
+	open_to_change(&store, &key, scope, name);
 	if (key.state != KEY_IS_UNKNOWN)
 		store_delete(&store, &key.tid);
+	key_release(&key);
+	store_close(&store);
+	return key.state != KEY_IS_UNKNOWN;
+}
+
+bool
+request_erase(const text *scope, const text *name)
+{
+	Store store;
+	Key key;
+
+	open_to_change(&store, &key, scope, name);
+	if (key.result != (Datum) 0 || key.params != (Datum) 0)
+	{
+		key.result = key.params = (Datum) 0;
+		key_write(&store, &key);
+	}
 	key_release(&key);
 	store_close(&store);
 	return key.state != KEY_IS_UNKNOWN;

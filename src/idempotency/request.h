@@ -34,6 +34,9 @@ extern void request_abandon(const text *scope, const text *name, int32 attempt);
 /* Removes the key, and says whether there was one. */
 extern bool request_forget(const text *scope, const text *name);
 
+/* Drops the key's result and params, and says whether there is such a key. */
+extern bool request_erase(const text *scope, const text *name);
+
 /* Whether this transaction has claimed the key without a lease and is yet to complete it, and since when. */
 extern bool request_is_open_here(const text *scope, const text *name, TimestampTz *created_at);
 

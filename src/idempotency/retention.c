@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "core/access.h"
 #include "core/args.h"
 #include "core/errors.h"
 #include "core/lock.h"
@@ -13,7 +11,7 @@
 #include "core/sql.h"
 #include "core/store.h"
 #include "core/testing.h"
-#include "idempotency/purge.h"
+#include "core/version.h"
 #include "idempotency/retention.h"
 #include "utils/inval.h"
 
@@ -31,6 +29,33 @@ enum
 
 static TableDef horizon_table = {"horizon", "text timestamptz", {"horizon_pkey"}};
 
+List *
+scopes_kept_for_good(void)
+{
+	SqlResult *found;
+	List *scopes = NIL;
+
+	if (!extension_is_updated())
+		return NIL;
+	found = sql_run_latest("SELECT scope FROM outbox._scope_kept_for_good");
+	for (uint64 i = 0; i < found->count; i++)
+		scopes = lappend(scopes, sql_text(found, i, 0));
+	return scopes;
+}
+
+bool
+scope_is_listed(const List *scopes, const text *scope)
+{
+	const ListCell *cell;
+
+	foreach(cell, scopes)
+	{
+		if (text_equal(lfirst(cell), scope))
+			return true;
+	}
+	return false;
+}
+
 bool
 retention_begin_purge(void)
 {
@@ -39,6 +64,19 @@ retention_begin_purge(void)
 	/* A change that committed just now sent its invalidation before it let the lock go. */
 	AcceptInvalidationMessages();
 	return true;
+}
+
+void
+retention_begin_change(void)
+{
+	lock_acquire(LOCK_SPACE_RETENTION, KEYS_LOCK, ExclusiveLock);
+	AcceptInvalidationMessages();
+}
+
+void
+retention_hold_off_purge(void)
+{
+	lock_acquire(LOCK_SPACE_RETENTION, KEYS_LOCK, ShareLock);
 }
 
 TimestampTz
@@ -60,7 +98,7 @@ check_issued_at(TimestampTz issued_at, const char *name)
 TimestampTz
 arg_issued_at(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	return PG_ARGISNULL(n) ? UNDATED : check_issued_at(PG_GETARG_TIMESTAMPTZ(n), name);
+	return arg_is_given(fcinfo, n) ? check_issued_at(PG_GETARG_TIMESTAMPTZ(n), name) : UNDATED;
 }
 
 void
@@ -96,58 +134,4 @@ horizon_raise(const text *scope, TimestampTz issued_at)
 		sql_run_latest("INSERT INTO outbox.horizon AS h VALUES ($1, $2) "
 					   "ON CONFLICT (scope) DO UPDATE SET issued_at = $2 WHERE h.issued_at < $2",
 					   SQL_TEXT(scope), SQL_TIME(issued_at));
-}
-
-/* Waits for a purge that is under way, holds off the next, and gives the scope's retention so far. */
-static int64
-begin_change(const text *scope, const char *function)
-{
-	access_require(CAP_ADMIN, NULL);
-	require_writable(function);
-	lock_acquire(LOCK_SPACE_RETENTION, KEYS_LOCK, ExclusiveLock);
-	AcceptInvalidationMessages();
-	return retention_of(scope);
-}
-
-static void
-end_change(const text *scope, int64 before)
-{
-	/* This makes the trigger's invalidation take effect here. */
-	CommandCounterIncrement();
-	if (retention_of(scope) < before)
-		purge_sweep_soon();
-}
-
-PG_FUNCTION_INFO_V1(outbox_set_retention);
-Datum
-outbox_set_retention(PG_FUNCTION_ARGS)
-{
-	text *scope = arg_name(fcinfo, 0, "scope");
-	int64 keep = arg_duration(fcinfo, 1, "keep");
-	int64 before = begin_change(scope, "set_retention");
-	Interval stored = {.day = (int32) (keep / USECS_PER_DAY), .time = keep % USECS_PER_DAY};
-
-	sql_run_latest("INSERT INTO outbox.retention AS r VALUES ($1, $2) "
-				   "ON CONFLICT (scope) DO UPDATE SET keep = $2 WHERE r.keep <> $2",
-				   SQL_TEXT(scope), sql_pointer_arg(INTERVALOID, &stored));
-	end_change(scope, before);
-
-	/* Grants take patterns.  Whoever expects that here would have keys purged early. */
-	if (VARSIZE_ANY_EXHDR(scope) > 1 && memchr(VARDATA_ANY(scope), '*', VARSIZE_ANY_EXHDR(scope)) != NULL)
-		ereport(WARNING,
-				(errmsg("scope %s is taken as a name, not as a pattern", quoted(scope)),
-				 errhint("Set the retention of each scope, or of '*' for all that have none of their own.")));
-	PG_RETURN_VOID();
-}
-
-PG_FUNCTION_INFO_V1(outbox_reset_retention);
-Datum
-outbox_reset_retention(PG_FUNCTION_ARGS)
-{
-	text *scope = arg_name(fcinfo, 0, "scope");
-	int64 before = begin_change(scope, "reset_retention");
-
-	sql_run_latest("DELETE FROM outbox.retention WHERE scope = $1", SQL_TEXT(scope));
-	end_change(scope, before);
-	PG_RETURN_VOID();
 }

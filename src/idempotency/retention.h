@@ -11,9 +11,14 @@
 #include "core/retention.h"
 #include "datatype/timestamp.h"
 #include "fmgr.h"
+#include "nodes/pg_list.h"
 
 /* The issued_at of a request that has none.  It is before every other time. */
 #define UNDATED DT_NOBEGIN
+
+/* The scopes (text) of deduplicated tables that have no retention of their own.  It reads pg_trigger: once a batch. */
+extern List *scopes_kept_for_good(void);
+extern bool scope_is_listed(const List *scopes, const text *scope);
 
 /* When something finished at that time may be purged. */
 static inline TimestampTz
@@ -40,6 +45,12 @@ extern void horizon_check(const text *scope, const text *key, TimestampTz issued
  * moves a horizon.  It never waits.
  */
 extern bool retention_begin_purge(void);
+
+/* Waits for a purge that is under way, and keeps the next from starting until this transaction ends. */
+extern void retention_hold_off_purge(void);
+
+/* The same, and it keeps other changes of a retention out too. */
+extern void retention_begin_change(void);
 
 /* Call it in the transaction that purges something with that issued_at.  It runs a statement: once a batch. */
 extern void horizon_raise(const text *scope, TimestampTz issued_at);

@@ -4,12 +4,14 @@
  */
 #include "postgres.h"
 
-#include "core/compat.h"
-#include "core/settings.h"
-#include "tcc/barrier.h"
 #include "commands/identity.h"
+#include "core/compat.h"
+#include "core/dump_rights.h"
+#include "core/settings.h"
+#include "idempotency/event_id.h"
 #include "maintenance/launcher.h"
 #include "maintenance/snapshots.h"
+#include "tcc/barrier.h"
 
 PG_MODULE_MAGIC;
 
@@ -22,6 +24,8 @@ _PG_init(void)
 	coordinator_define_settings();
 	barrier_define_settings();
 	snapshots_define_settings();
+	dump_rights_install_hook();
+	event_id_hook = event_id_claim;
 	launcher_init();
 	MarkGUCPrefixReserved("outbox");
 }

@@ -1,14 +1,19 @@
 -- Undoes ALTER DEFAULT PRIVILEGES, which reaches an extension's objects too.  Whoever may write to the tables can
--- make themselves an admin, and where EXECUTE is withheld every capability is useless.
+-- make themselves an admin, and where EXECUTE is withheld every capability is useless.  An update leaves the
+-- privileges of older objects as the DBA has set them.
 DO $$
 DECLARE
 	command text;
 BEGIN
 	FOR command IN
+		WITH added AS (
+			SELECT classid, objid FROM pg_catalog.pg_depend
+			WHERE refobjid = (SELECT oid FROM pg_catalog.pg_extension WHERE extname = 'outbox')
+				AND refclassid = 'pg_catalog.pg_extension'::regclass AND deptype = 'e' AND age(xmin) <= 0)
 		SELECT format('REVOKE %s ON outbox.%I FROM %s', a.privilege_type, c.relname,
 			CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END)
 		FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
-		WHERE c.relnamespace = 'outbox'::regnamespace AND a.grantee <> c.relowner
+		WHERE (c.tableoid, c.oid) IN (TABLE added) AND a.grantee <> c.relowner
 			AND NOT (a.grantee = 0 AND a.privilege_type = 'SELECT' AND c.relkind = 'v' AND c.relname !~ '^_')
 		UNION ALL
 		SELECT format('REVOKE CREATE ON SCHEMA outbox FROM %s',
@@ -18,14 +23,22 @@ BEGIN
 		UNION ALL
 		SELECT format('REVOKE ALL ON ROUTINE %s FROM %s', p.oid::regprocedure, a.grantee::regrole)
 		FROM pg_catalog.pg_proc p, pg_catalog.aclexplode(p.proacl) a
-		WHERE p.pronamespace = 'outbox'::regnamespace AND a.grantee NOT IN (0, p.proowner)
+		WHERE (p.tableoid, p.oid) IN (TABLE added) AND a.grantee NOT IN (0, p.proowner)
 		UNION ALL
 		SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', oid::regprocedure)
 		FROM pg_catalog.pg_proc
-		WHERE pronamespace = 'outbox'::regnamespace AND proname <> '_invalidate_cache'
+		WHERE (tableoid, oid) IN (TABLE added) AND proname <> '_invalidate_cache'
 			AND NOT pg_catalog.has_function_privilege('public', oid, 'EXECUTE')
 	LOOP
 		EXECUTE command;
 	END LOOP;
 END
 $$;
+
+-- pg_dump reads the value of every sequence, even with --schema-only.
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA outbox TO PUBLIC;
+
+-- After an update, the admins can dump the new tables too.
+CREATE FUNCTION outbox._grant_dump_rights() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_grant_dump_rights';
+SELECT outbox._grant_dump_rights();
+DROP FUNCTION outbox._grant_dump_rights();

@@ -69,7 +69,7 @@ SELECT outbox.seek('s', '-infinity')
 SELECT outbox.ack(delivery_id) FROM outbox.lease('s')  --> 1
 SELECT outbox.publish_bytes('t', 'x')
 SELECT outbox.process('s', 'public.ignore')  --> 1
-SELECT outbox.import_event(:'id', 't', '2')  --> t
+SELECT outbox.import_event(:'id', 't', '1', 'k'), outbox.import_event(pg_catalog.gen_random_uuid(), 't', '2')  --> f|t
 BEGIN; SELECT payload FROM outbox.consume('s'); COMMIT  --> 2
 SELECT outbox.digest('{"a": 1}')
 SELECT outbox.once('s', 'once', '3', 'public.echo')  --> 3
@@ -77,13 +77,14 @@ SELECT attempt FROM outbox.claim('s', 'k', '{}', issued_at => '2020-01-01', leas
 SELECT outbox.extend_claim('s', 'k', 1, '1h'), outbox.abandon('s', 'k', 1)
 SELECT outbox.complete('s', 'k', '4', attempt) FROM outbox.claim('s', 'k', '{}')  --> 4
 SELECT state FROM outbox.lookup('s', 'k')  --> completed
+SELECT outbox.erase_result('s', 'once', 'why not')  --> t
 SELECT outbox.forget('s', 'once', 'why not'), outbox.receive('s', 'once', '5')  --> t|t
 SELECT outbox.reset_stream('s', 'k', 2), outbox.receive_version('s', 'k', 2)  --> |apply
 SELECT outbox.capture('public.payment', 't'), outbox.deduplicate('public.payment', 'reference', '{amount,at}')
 SELECT outbox.capture_outbox_table('public.debezium')
 INSERT INTO public.payment VALUES ('r', 1, '2020-01-01'), ('r', 1.0, '2020-01-01') RETURNING amount  --> 1
 ALTER TABLE public.payment RENAME amount TO price
-INSERT INTO public.debezium VALUES (:'id', 't', 'd', 'made', '6')
+INSERT INTO public.debezium VALUES (pg_catalog.gen_random_uuid(), 't', 'd', 'made', '6')
 BEGIN; SELECT key FROM outbox.consume('s'); COMMIT  --> r d
 SELECT outbox.uncapture('public.payment'), outbox.undeduplicate('public.payment')
 SELECT outbox.begin_global('2pc') AS global \gset

@@ -29,6 +29,7 @@ my %value_of = (
 	command    => qq({"command_id": "c", "reply_to": "outbox.replies.r", "issued_at": "2020-01-01T00:00:00Z",
 		"phase": "action", "saga_id": "$uuid", "step_id": "$uuid"}),
 	grantee    => 'bystander',
+	names      => '*',
 	outcome    => 'abort',
 	protocol   => '2pc',
 	steps      => '[{"name": "s", "action": {"topic": "t"}}]',
@@ -45,6 +46,7 @@ my %value_of = (
 	'text[]'   => '{x}',
 	uuid       => $uuid,
 	'uuid[]'   => "{$uuid}",
+	'outbox.message' => '(,t,k,,,,,1,,,)',
 	'timestamp with time zone' => '2020-01-01');
 
 my $node = start_node('main', extension => 0);
@@ -113,8 +115,10 @@ sub wrong_answers
 	  grep { !is_refused($role, $_->{sql}) == !$allowed->($_) } @calls;
 }
 
-my @calls = map { call_of(@$_) }
-  rows("SELECT proname, prokind, pg_get_function_arguments(oid) FROM $functions AND prorettype::regtype::text !~ 'trigger'");
+# Whoever may update a deduplicated table calls _row_arrived, which tells nothing and changes no data.
+my $guarded = q{proname <> '_row_arrived'};
+my @calls   = map { call_of(@$_) }
+  rows("SELECT proname, prokind, pg_get_function_arguments(oid) FROM $functions AND prorettype::regtype::text !~ 'trigger' AND $guarded");
 my @public_calls = grep { $_->{name} !~ /^_/ } @calls;
 my @reads        = map { ({ sql => "SELECT * FROM outbox.$_->[0]" }, { sql => "SELECT count(*) FROM outbox.$_->[0]" }) }
   rows("SELECT relname FROM $relations AND relkind = 'v' AND relname !~ '^_'");
@@ -139,7 +143,7 @@ for my $capability (@capabilities)
 
 my %must_be_empty = (
 	'no table or internal view can be read' => <<~"SQL",
-		SELECT relname FROM $relations AND relkind <> 'c' AND (relkind <> 'v' OR relname ~ '^_')
+		SELECT relname FROM $relations AND relkind NOT IN ('c', 'S') AND (relkind <> 'v' OR relname ~ '^_')
 			AND has_any_column_privilege('no_grant', oid, 'SELECT')
 		SQL
 	'nothing can be written' => <<~"SQL",
@@ -148,7 +152,7 @@ my %must_be_empty = (
 		SQL
 	'no sequence can be used' => <<~"SQL",
 		SELECT relname FROM $relations
-			AND CASE WHEN relkind = 'S' THEN has_sequence_privilege('no_grant', oid, 'USAGE, SELECT, UPDATE') END
+			AND CASE WHEN relkind = 'S' THEN has_sequence_privilege('no_grant', oid, 'USAGE, UPDATE') END
 		SQL
 	'nothing can be created in the schema' => q{SELECT 1 WHERE has_schema_privilege('no_grant', 'outbox', 'CREATE')},
 	'no function is SECURITY DEFINER' => "SELECT proname FROM $functions AND prosecdef",

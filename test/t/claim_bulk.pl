@@ -30,6 +30,21 @@ SELECT count(*) FILTER (WHERE outbox.receive('bulk', i::text, '{}')), max(CASE W
 FROM (SELECT generate_series(1000001, 2000000) i) s
 SQL
 
+# Claims that are open together take no more of the lock table than a few do.
+my $open = q{SELECT count(*) FROM generate_series(%d, %d) i, outbox.claim('open', i::text, '{}');};
+$client->query('BEGIN; ' . sprintf $open, 1, 10_000);
+like($client->query('SELECT footprint()'), qr/^16 locks/, 'ten thousand open claims');
+for my $key (1, 10_000)
+{
+	fails_with($node, "SELECT outbox.claim('open', '$key', '{}', wait => false)", 'OB002', "claim $key keeps others out");
+}
+is($client->sqlstate('SAVEPOINT s; ' . sprintf $open, 10_001, 10_001), '54000', 'one more is refused');
+$client->query(q{ROLLBACK TO s; SELECT count(outbox.complete('open', i::text, to_jsonb(i))) FROM generate_series(1, 10000) i; COMMIT});
+is(sql($node, q{SELECT count(*) FROM outbox.keys WHERE scope = 'open' AND result::text = key}), 10_000, 'all are completed');
+is($client->sqlstate('BEGIN; ' . sprintf($open, 20_001, 20_100)
+		  . q{SELECT count(outbox.complete('open', i::text)) FROM generate_series(20001, 20099) i; COMMIT}),
+	'OB004', 'and none can be left open');
+
 $client->query('TRUNCATE outbox.idempotency_key');
 append_to_file($rows, join '', map { "$_\t30\n" x ($_ % 1000 == 1 ? 2 : 1) } 1_000_001 .. 2_000_000);
 $client->query("COPY payment FROM '$rows'");

@@ -16,7 +16,7 @@ my $source  = start_node('source');
 my $target = start_node('target', extension => 0, conf => 'shared_preload_libraries = outbox');
 sql($target, 'CREATE ROLE another');
 create_roles($_) for $source, $target;
-sql($source, q{CREATE ROLE dropped; SELECT outbox.grant_access('dropped', 'admin')});
+sql($source, q{CREATE ROLE dropped; SELECT outbox.grant_access('dropped', 'monitor')});
 leave_work_unfinished($source);
 sql($source, 'DROP ROLE dropped');
 
@@ -79,8 +79,11 @@ for my $way (sort keys %copy)
 }
 
 sql($target, 'CREATE DATABASE careless');
-run_or_die('pg_restore', '-d', $target->connstr('careless'), $_, "$scratch/data_only") for '--schema-only', '--data-only';
-is(sql($target, 'SELECT count(*) FROM payment', db => 'careless'), 0, 'the manual is right that --data-only needs --disable-triggers');
+run_or_die('pg_restore', '-d', $target->connstr('careless'), '--schema-only', "$scratch/data_only");
+command_fails_like(
+	[ 'pg_restore', '-d', $target->connstr('careless'), '--data-only', "$scratch/data_only" ],
+	qr/deduplicated table "payment".*--disable-triggers/s,
+	'a restore into a deduplicated table is refused, not skipped');
 
 # Dumps of a busy database, in which the cursors have passed an event that commits only afterwards.
 sql($source, 'CREATE DATABASE busy');

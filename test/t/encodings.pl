@@ -63,4 +63,18 @@ for my $database (@databases)
 	relay_sends_utf8($db, $word);
 }
 
+# No relay could read these, so they are not stored.
+sql($node, q{CREATE DATABASE win1252 TEMPLATE template0 ENCODING 'WIN1252'});
+sql($node, 'CREATE EXTENSION outbox', db => 'win1252');
+for my $db (qw(win1252 sql_ascii))
+{
+	for my $arguments (
+		q{bad, '1'}, q{'t', to_jsonb(bad)}, q{'t', jsonb_build_object(bad, 1)},
+		q{'t', '1', key => bad}, q{'t', '1', type => bad}, q{'t', '1', headers => jsonb_build_object('h', bad)})
+	{
+		fails_with($node, "SELECT outbox.publish($arguments) FROM chr(157) bad",
+			'22P05', "$db: no UTF-8 form in publish($arguments)", db => $db);
+	}
+}
+
 done_testing();

@@ -116,7 +116,7 @@ subtest 'two databases that relay to each other' => sub {
 		drain($source, 'echo', $sink->url);
 		drain($target, 'echo', $back);
 	}
-	is(sql($source, $count) . '|' . sql($target, $count), '20|10', 'come to rest');
+	is(sql($source, $count) . '|' . sql($target, $count), '10|10', 'each has every event once');
 };
 
 subtest 'a saga whose participant is elsewhere' => sub {

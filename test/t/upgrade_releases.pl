@@ -5,16 +5,15 @@ use strict;
 use warnings;
 
 use File::Basename       qw(basename dirname);
-use File::Copy           qw(copy);
 use OutboxTest           qw(:all);
+use OutboxTest::Release  qw(offer_release);
 use OutboxTest::Scenario qw(create_roles work_carries_on);
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node       = start_node('main', extension => 0);
-my $extensions = $node->config_data('--sharedir') . '/extension';
-my $work       = PostgreSQL::Test::Utils::tempdir();
-my $databases  = 0;
+my $node      = start_node('main', extension => 0);
+my $work      = PostgreSQL::Test::Utils::tempdir();
+my $databases = 0;
 
 sub new_database
 {
@@ -49,18 +48,6 @@ sub differences
 	return (run_command([ 'diff', '-U1', map { "$work/$_" } @dbs ]))[0];
 }
 
-# Under a name of its own, as the release may be the very version that is installed.
-# An empty update script leads from that name to the release's place among the real ones.
-sub offer_release
-{
-	my ($version) = @_;
-
-	copy("test/upgrade/$version/install.sql", "$extensions/outbox--stored-$version.sql")
-	  or BAIL_OUT("cannot install release $version: $!");
-	append_to_file("$extensions/outbox--stored-$version--$version.sql", '');
-	return "stored-$version";
-}
-
 create_roles($node);
 my $fresh    = new_database('CREATE EXTENSION outbox');
 my @releases = map { basename(dirname($_)) } glob 'test/upgrade/*/data.sql';
@@ -68,13 +55,13 @@ ok(@releases > 0, 'a release is stored');
 
 for my $version (@releases)
 {
-	my $stored = offer_release($version);
+	my $stored = offer_release($node, $version);
 	my $update = 'ALTER EXTENSION outbox UPDATE';
 	my $dump   = slurp_file("test/upgrade/$version/data.sql");
 
 	is(differences(new_database("CREATE EXTENSION outbox VERSION '$stored'; $update"), $fresh),
 		'', "$version, updated, equals a fresh installation")
-	  or diag "Add an update script to src/upgrade, or, if $version is not released yet, run \"make upgrade-data\".";
+	  or diag "Put the change in src/upgrade/$version too.";
 
 	my $updated = new_database(($dump =~ s/^(CREATE EXTENSION .* outbox);$/$1 VERSION '$stored';/mr) . $update);
 	work_carries_on($node, "the data of $version, updated", db => $updated);

@@ -6,3 +6,5 @@ CREATE TABLE outbox.testing_mark (
 	only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row)
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.testing_mark', 'WHERE false');
+
+DROP FUNCTION outbox.revoke_access(name, text, text);

@@ -153,6 +153,8 @@ sub _triggers
 {
 	my ($shop, $word) = @_;
 
+	like($shop->query(q{SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgname = 'zz_outbox_deduplicate_arrived'}),
+		qr/AFTER INSERT OR UPDATE/, 'deduplication sees an INSERT that ends as an UPDATE');
 	is($shop->query(q{INSERT INTO payment VALUES (:'word', :'word'), ('new', :'word') RETURNING reference}),
 		'new', 'a repeated row is skipped');
 	is($shop->query(q{SELECT key, payload #>> '{new,note}' FROM outbox.events WHERE topic = 'payments' ORDER BY published_at}),
