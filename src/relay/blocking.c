@@ -2,12 +2,12 @@
  * blocking.c
  *	  A sink whose library waits on the network, run on a thread of its own.
  */
+#include "postgres_fe.h"
+
 #include "relay/blocking.h"
 
 #include <pthread.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -34,12 +34,12 @@ typedef struct BlockingThread
 
 	/* The main thread's own. */
 	EventQueue unflushed;
-	Buffer broker;
+	StringInfoData broker;
 
 	/* The thread's own. */
 	bool is_connected;
 	int64_t used_at;
-	Buffer failure;
+	StringInfoData failure;
 
 	/* Shared, under the mutex. */
 	pthread_mutex_t mutex;
@@ -52,6 +52,7 @@ typedef struct BlockingThread
 	bool is_connecting;
 	bool timed_out;
 	bool stopping;
+	char *fatal; /* from blocking_fatal(), until it is reported */
 } BlockingThread;
 
 void
@@ -64,13 +65,14 @@ entry_confirm(BatchEntry *entry)
 void
 entry_fail(BatchEntry *entry, Outcome outcome, const char *format, ...)
 {
-	Buffer reason = {0};
+	StringInfoData reason = {0};
 	va_list arguments;
 
 	if (entry->outcome != OUTCOME_OPEN)
 		return;
+	text_reset(&reason);
 	va_start(arguments, format);
-	buffer_vprintf(&reason, format, arguments);
+	text_append_va(&reason, format, arguments);
 	va_end(arguments);
 	entry->outcome = outcome;
 	entry->reason = reason.data;
@@ -81,11 +83,21 @@ blocking_fail(BlockingSink *sink, const char *format, ...)
 {
 	va_list arguments;
 
-	buffer_reset(&sink->thread->failure);
+	text_reset(&sink->thread->failure);
 	va_start(arguments, format);
-	buffer_vprintf(&sink->thread->failure, format, arguments);
+	text_append_va(&sink->thread->failure, format, arguments);
 	va_end(arguments);
 	return false;
+}
+
+bool
+blocking_fatal(BlockingSink *sink, const char *reason)
+{
+	pthread_mutex_lock(&sink->thread->mutex);
+	if (sink->thread->fatal == NULL)
+		sink->thread->fatal = pg_strdup(reason);
+	pthread_mutex_unlock(&sink->thread->mutex);
+	return blocking_fail(sink, "%s", reason);
 }
 
 /* A library may close its descriptor at any time, and the number be reused: keep a copy. */
@@ -138,7 +150,7 @@ static Batch *
 take_batch(BlockingThread *thread)
 {
 	int limit = Min(thread->waiting.length, MAX_BATCH_EVENTS);
-	Batch *batch = xalloc(sizeof(Batch) + (size_t) limit * sizeof(BatchEntry));
+	Batch *batch = pg_malloc0(sizeof(Batch) + (size_t) limit * sizeof(BatchEntry));
 	size_t bytes = 0;
 
 	while (batch->count < limit)
@@ -246,9 +258,8 @@ run_thread(void *argument)
 			fail_open_entries(batch, thread->failure.data);
 			finish_batch(thread, batch);
 		}
-		pthread_mutex_unlock(&thread->mutex);
-		loop_wake();
-		pthread_mutex_lock(&thread->mutex);
+		if (!thread->stopping)
+			waiter_wake(sink->sink.waiter);
 	}
 	pthread_mutex_unlock(&thread->mutex);
 
@@ -273,9 +284,9 @@ blocking_flush(Sink *sink)
 	while (thread->unflushed.head != NULL)
 		queue_push(&thread->waiting, queue_pop(&thread->unflushed));
 	if (thread->deadline > now_ms())
-		loop_wake_at(thread->deadline);
+		waiter_wake_at(sink->waiter, thread->deadline);
 	else if (thread->waiting.head != NULL)
-		loop_wake_at(now_ms() + ((BlockingSink *) sink)->timeout_ms);
+		waiter_wake_at(sink->waiter, now_ms() + ((BlockingSink *) sink)->timeout_ms);
 	pthread_mutex_unlock(&thread->mutex);
 	if (has_work)
 		pthread_cond_signal(&thread->has_work);
@@ -312,6 +323,10 @@ blocking_collect(Sink *sink)
 		shutdown(thread->fd, SHUT_RDWR);
 		thread->timed_out = true;
 	}
+	if (thread->fatal != NULL)
+		sink_fatal(sink, "%s: %s", thread->broker.data, thread->fatal);
+	free(thread->fatal);
+	thread->fatal = NULL;
 	finished = thread->finished;
 	thread->finished = NULL;
 	pthread_mutex_unlock(&thread->mutex);
@@ -357,8 +372,9 @@ blocking_close(Sink *sink)
 	pthread_cond_destroy(&thread->has_connected);
 	pthread_cond_destroy(&thread->has_work);
 	pthread_mutex_destroy(&thread->mutex);
-	buffer_free(&thread->broker);
-	buffer_free(&thread->failure);
+	text_free(&thread->broker);
+	text_free(&thread->failure);
+	free(thread->fatal);
 	free(thread);
 	url_free(&((BlockingSink *) sink)->url);
 	free(sink);
@@ -367,7 +383,7 @@ blocking_close(Sink *sink)
 Sink *
 blocking_start(BlockingSink *sink, const BlockingMethods *methods, const SinkOptions *options)
 {
-	BlockingThread *thread = sink->thread = xalloc(sizeof(BlockingThread));
+	BlockingThread *thread = sink->thread = pg_malloc0(sizeof(BlockingThread));
 	sigset_t all_signals;
 	sigset_t previous;
 	int error;
@@ -381,7 +397,8 @@ blocking_start(BlockingSink *sink, const BlockingMethods *methods, const SinkOpt
 	sink->timeout = (struct timeval){options->timeout_ms / 1000, options->timeout_ms % 1000 * 1000L};
 	thread->methods = methods;
 	thread->fd = -1;
-	buffer_printf(&thread->broker, "%s://%s", sink->url.scheme, sink->url.host_list);
+	text_reset(&thread->broker);
+	appendStringInfo(&thread->broker, "%s://%s", sink->url.scheme, sink->url.host_list);
 	pthread_mutex_init(&thread->mutex, NULL);
 	pthread_cond_init(&thread->has_work, NULL);
 	pthread_cond_init(&thread->has_connected, NULL);

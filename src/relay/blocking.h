@@ -51,7 +51,7 @@ typedef struct BlockingMethods
 	void (*interrupt)(BlockingSink *sink);
 } BlockingMethods;
 
-/* The first member of the sink's own state, which comes from xalloc(). */
+/* The first member of the sink's own state, which comes from pg_malloc0(). */
 struct BlockingSink
 {
 	Sink sink;
@@ -77,10 +77,13 @@ extern void blocking_watch(BlockingSink *sink, int fd);
 extern void blocking_progress(BlockingSink *sink);
 
 /* Notes why the connection is of no further use. Returns false. */
-extern bool blocking_fail(BlockingSink *sink, const char *format, ...) PRINTF_LIKE(2, 3);
+extern bool blocking_fail(BlockingSink *sink, const char *format, ...) pg_attribute_printf(2, 3);
+
+/* The same, but trying again is pointless: the route stops, as by sink_fatal(). */
+extern bool blocking_fatal(BlockingSink *sink, const char *reason);
 
 /* These leave an entry alone if it has its outcome already. */
 extern void entry_confirm(BatchEntry *entry);
-extern void entry_fail(BatchEntry *entry, Outcome outcome, const char *format, ...) PRINTF_LIKE(3, 4);
+extern void entry_fail(BatchEntry *entry, Outcome outcome, const char *format, ...) pg_attribute_printf(3, 4);
 
 #endif

@@ -2,10 +2,10 @@
  * broker.c
  *	  What the sinks for message brokers have in common.
  */
+#include "postgres_fe.h"
+
 #include "relay/broker.h"
 
-#include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "relay/secret.h"
@@ -41,14 +41,14 @@ route_outcome(const char *template, Outcome if_chosen_by_event)
 }
 
 void
-broker_read_password(Url *url, const char *variable)
+broker_read_password(Url *url, const SinkOptions *options, const char *variable)
 {
-	char *secret = secret_read(variable);
+	char *secret = secret_read(options, variable);
 
 	if (secret == NULL)
 		return;
 	if (url->password != NULL)
-		fatal(EXIT_USAGE, "a password is given both in the --sink URL and by %s", variable);
+		bad_setting("a password is given both in the --sink URL and by %s", variable);
 	url->password = secret;
 }
 
@@ -58,7 +58,7 @@ broker_file(Url *url, const char *parameter)
 	const char *path = url_parameter(url, parameter, NULL);
 
 	if (path != NULL && access(path, R_OK) != 0)
-		fatal(EXIT_USAGE, "could not read %s \"%s\": %s", parameter, path, strerror(errno));
+		bad_setting("could not read %s \"%s\": %s", parameter, path, strerror(errno));
 	return path;
 }
 
@@ -68,9 +68,9 @@ broker_tls_files(Url *url, bool uses_tls)
 	TlsFiles files = {broker_file(url, "ca_file"), broker_file(url, "cert_file"), broker_file(url, "key_file")};
 
 	if (!uses_tls && (files.ca != NULL || files.cert != NULL))
-		fatal(EXIT_USAGE, "--sink names a certificate, but does not ask for TLS");
+		bad_setting("--sink names a certificate, but does not ask for TLS");
 	if ((files.cert == NULL) != (files.key == NULL))
-		fatal(EXIT_USAGE, "--sink parameters \"cert_file\" and \"key_file\" must be given together");
+		bad_setting("--sink parameters \"cert_file\" and \"key_file\" must be given together");
 	return files;
 }
 
@@ -78,5 +78,5 @@ void
 broker_check_no_path(const Url *url, const char *parameter)
 {
 	if (*url->path != '\0')
-		fatal(EXIT_USAGE, "a %s URL has no path: name the %s with ?%s=", url->scheme, parameter, parameter);
+		bad_setting("a %s URL has no path: name the %s with ?%s=", url->scheme, parameter, parameter);
 }

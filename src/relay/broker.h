@@ -35,10 +35,10 @@ extern void broker_report(Event *event, Outcome outcome, const char *broker, con
  */
 extern Outcome route_outcome(const char *template, Outcome if_chosen_by_event);
 
-/* The functions below end the program with EXIT_USAGE on bad input. */
+/* The functions below call bad_setting() on bad input. */
 
 /* Fills in url->password from the secret of this name, if that is set. */
-extern void broker_read_password(Url *url, const char *variable);
+extern void broker_read_password(Url *url, const SinkOptions *options, const char *variable);
 
 /* A parameter that names a file to read; NULL if it is not given. */
 extern const char *broker_file(Url *url, const char *parameter);

@@ -2,10 +2,11 @@
  * cloudevents.c
  *	  An event as CloudEvents 1.0.
  */
+#include "postgres_fe.h"
+
 #include "relay/cloudevents.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <time.h>
 
 #define SPEC_VERSION "1.0"
@@ -47,10 +48,10 @@ add_attribute(EventHeader *next, const char *name, const char *value)
 }
 
 static void
-append_source(Buffer *buffer, const Event *event)
+append_source(StringInfo buffer, const Event *event)
 {
-	buffer_append_text(buffer, "/outbox/");
-	buffer_append_percent_encoded(buffer, event->topic, is_plain_in_url);
+	appendStringInfoString(buffer, "/outbox/");
+	text_append_percent_encoded(buffer, event->topic, is_plain_in_url);
 }
 
 /* Adds the attributes that an event may lack, and ends the list. */
@@ -84,10 +85,10 @@ const EventHeader *
 cloudevent_attributes(const Event *event)
 {
 	static EventHeader attributes[MAX_ATTRIBUTES + 1];
-	static Buffer source;
+	static StringInfoData source;
 	EventHeader *next = attributes;
 
-	buffer_reset(&source);
+	text_reset(&source);
 	append_source(&source, event);
 	next = add_attribute(next, "specversion", SPEC_VERSION);
 	next = add_attribute(next, "id", event->id);
@@ -105,43 +106,43 @@ cloudevent_content_type(const Event *event)
 }
 
 void
-cloudevent_append_json(Buffer *buffer, const Event *event)
+cloudevent_append_json(StringInfo buffer, const Event *event)
 {
 	EventHeader extensions[MAX_ATTRIBUTES + 1];
 
 	/* The id, source and time hold nothing that needs escaping. */
-	buffer_append_text(buffer, "{\"specversion\":\"" SPEC_VERSION "\",\"id\":\"");
-	buffer_append(buffer, event->id, UUID_TEXT_SIZE - 1);
-	buffer_append_text(buffer, "\",\"source\":\"");
+	appendStringInfoString(buffer, "{\"specversion\":\"" SPEC_VERSION "\",\"id\":\"");
+	appendBinaryStringInfo(buffer, event->id, UUID_TEXT_SIZE - 1);
+	appendStringInfoString(buffer, "\",\"source\":\"");
 	append_source(buffer, event);
-	buffer_append_text(buffer, "\",\"type\":");
-	buffer_append_json_string(buffer, cloudevent_type(event));
-	buffer_append_text(buffer, ",\"time\":\"");
-	buffer_append_text(buffer, format_time(event->published_at));
-	buffer_append_text(buffer, "\",\"");
+	appendStringInfoString(buffer, "\",\"type\":");
+	text_append_json_string(buffer, cloudevent_type(event));
+	appendStringInfoString(buffer, ",\"time\":\"");
+	appendStringInfoString(buffer, format_time(event->published_at));
+	appendStringInfoString(buffer, "\",\"");
 
 	add_extensions(extensions, event);
 	for (const EventHeader *extension = extensions; extension->name; extension++)
 	{
-		buffer_append_text(buffer, extension->name);
-		buffer_append_text(buffer, "\":");
-		buffer_append_json_string(buffer, extension->value);
-		buffer_append_text(buffer, ",\"");
+		appendStringInfoString(buffer, extension->name);
+		appendStringInfoString(buffer, "\":");
+		text_append_json_string(buffer, extension->value);
+		appendStringInfoString(buffer, ",\"");
 	}
-	buffer_append_text(buffer, "datacontenttype\":\"");
-	buffer_append_text(buffer, cloudevent_content_type(event));
+	appendStringInfoString(buffer, "datacontenttype\":\"");
+	appendStringInfoString(buffer, cloudevent_content_type(event));
 
 	/* The payload is never parsed here, so its numbers stay as they are stored. */
 	if (event->body_is_json)
 	{
-		buffer_append_text(buffer, "\",\"data\":");
-		buffer_append(buffer, event->body, event->body_length);
-		buffer_append_char(buffer, '}');
+		appendStringInfoString(buffer, "\",\"data\":");
+		appendBinaryStringInfo(buffer, event->body, event->body_length);
+		appendStringInfoChar(buffer, '}');
 	}
 	else
 	{
-		buffer_append_text(buffer, "\",\"data_base64\":\"");
-		buffer_append_base64(buffer, event->body, event->body_length);
-		buffer_append_text(buffer, "\"}");
+		appendStringInfoString(buffer, "\",\"data_base64\":\"");
+		text_append_base64(buffer, event->body, event->body_length);
+		appendStringInfoString(buffer, "\"}");
 	}
 }

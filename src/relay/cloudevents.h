@@ -5,7 +5,7 @@
 #ifndef RELAY_CLOUDEVENTS_H
 #define RELAY_CLOUDEVENTS_H
 
-#include "relay/buffer.h"
+#include "relay/text.h"
 #include "relay/event.h"
 
 /*
@@ -19,6 +19,6 @@ extern const char *cloudevent_type(const Event *event);
 extern const char *cloudevent_content_type(const Event *event);
 
 /* Appends the event in the JSON format, on one line, without a line break. */
-extern void cloudevent_append_json(Buffer *buffer, const Event *event);
+extern void cloudevent_append_json(StringInfo buffer, const Event *event);
 
 #endif

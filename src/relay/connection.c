@@ -1,22 +1,38 @@
 /*
  * connection.c
  *	  A libpq connection that never blocks.
+ *
+ * Connecting takes a thread. PQconnectPoll() waits for name lookups, and it
+ * ignores connect_timeout, so it never gets past a host that accepts the
+ * connection and then says nothing. The blocking call has neither fault.
  */
+#include "postgres_fe.h"
+
 #include "relay/connection.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
+#include <pthread.h>
 
-#include "relay/loop.h"
+#include "relay/log.h"
 
 #define SQLSTATE_LENGTH 5
+#define MAX_CONNECT_SECONDS 10
 
-static bool
-starts_with(const char *text, const char *prefix)
+/* Belongs to the thread until it is done, and to the connection after, unless that has given up on it. */
+typedef struct ConnectJob
 {
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+	char *conninfo;
+	char timeout[16];
+	const char *session_attributes;
+	bool wants_sqlstate;
+
+	/* Under the mutex. */
+	Waiter *waiter; /* NULL once the connection has given up */
+	bool is_done;
+	PGconn *pg;
+} ConnectJob;
+
+static pthread_mutex_t job_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* An unescaped "@" or "/" in a URL's password moves a part of it into these. */
 static bool
@@ -47,7 +63,7 @@ conninfo_check(const char *flag, const char *conninfo)
 										 !(strchr(conninfo, '@') || strstr(conninfo, "password")));
 		const char *problem = is_safe ? error : "not a valid connection string or URL";
 
-		fatal(EXIT_USAGE, "invalid %s: %.*s", flag, (int) strcspn(problem, "\n"), problem);
+		bad_setting("invalid %s: %.*s", flag, (int) strcspn(problem, "\n"), problem);
 	}
 	for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
 	{
@@ -70,36 +86,112 @@ log_notice(void *unused, const PGresult *notice)
 		log_warning("the server says: %s", result_message(notice));
 }
 
-void
-connection_start(Connection *connection)
+static void
+free_job(ConnectJob *job)
+{
+	PQfinish(job->pg);
+	free(job->conninfo);
+	free(job);
+}
+
+static void *
+run_job(void *argument)
 {
 	/*
 	 * What stands before dbname is a default, and what follows it is fixed.
 	 * Without the TCP settings, a server that vanishes is awaited for hours.
 	 */
 	static const char *const keywords[] = {
-		"fallback_application_name", "keepalives_idle", "keepalives_interval", "keepalives_count",
-		"tcp_user_timeout", "dbname", "client_encoding", NULL};
-	const char *const values[] = {"outbox-relay", "10", "5", "3", "20000",
-								  connection->conninfo, "UTF8", NULL};
+		"fallback_application_name", "connect_timeout", "keepalives_idle", "keepalives_interval", "keepalives_count",
+		"tcp_user_timeout", "target_session_attrs", "dbname", "client_encoding", NULL};
+	ConnectJob *job = argument;
+	const char *const values[] = {"outbox-relay", job->timeout, "10", "5", "3", "20000",
+								  job->session_attributes, job->conninfo, "UTF8", NULL};
+	PGconn *pg = PQconnectdbParams(keywords, values, true);
+	bool is_wanted;
 
-	connection->pg = PQconnectStartParams(keywords, values, true);
-	if (connection->pg == NULL)
-		fatal(EXIT_INTERNAL, "out of memory");
-	PQsetNoticeReceiver(connection->pg, log_notice, NULL);
+	/* Only a verbose message has the SQLSTATE. A server's message has two spaces after its severity. */
+	PQsetErrorVerbosity(pg, PQERRORS_VERBOSE);
+	if (PQstatus(pg) != CONNECTION_OK && job->wants_sqlstate && strstr(PQerrorMessage(pg), ":  ") != NULL)
+		PQreset(pg);
 
-	/* The only way to learn the SQLSTATE of a failure to connect. */
-	PQsetErrorVerbosity(connection->pg, PQERRORS_VERBOSE);
-	connection->polling = PGRES_POLLING_WRITING;
-	connection->deadline = now_ms() + connection->timeout_ms;
+	pthread_mutex_lock(&job_mutex);
+	job->pg = pg;
+	job->is_done = true;
+	is_wanted = job->waiter != NULL;
+	if (is_wanted)
+		waiter_wake(job->waiter);
+	pthread_mutex_unlock(&job_mutex);
+	if (!is_wanted)
+		free_job(job);
+	return NULL;
+}
+
+/* A standby that is the only host is worth waiting for; one of several is to be passed over. */
+static bool
+names_several_hosts(const char *conninfo)
+{
+	PQconninfoOption *options = PQconninfoParse(conninfo, NULL);
+	const char *hosts = getenv("PGHOST");
+	bool has_several;
+
+	for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL; option++)
+	{
+		if (starts_with(option->keyword, "host") && option->val != NULL)
+			hosts = option->val;
+	}
+	has_several = hosts != NULL && strchr(hosts, ',') != NULL;
+	PQconninfoFree(options);
+	return has_several;
+}
+
+void
+connection_start(Connection *connection)
+{
+	ConnectJob *job;
+	pthread_t thread;
+	int error;
+
+	if (connection->pg != NULL || connection->attempt != NULL)
+		return;
+	job = connection->attempt = pg_malloc(sizeof(ConnectJob));
+	*job = (ConnectJob){.conninfo = pg_strdup(connection->conninfo),
+						.wants_sqlstate = !connection->was_ever_ready,
+						.waiter = connection->waiter};
+
+	/* An empty value leaves the choice to the variable. */
+	if (getenv("PGTARGETSESSIONATTRS") == NULL && names_several_hosts(connection->conninfo))
+		job->session_attributes = "read-write";
+	if (getenv("PGCONNECT_TIMEOUT") == NULL)
+		(void) snprintf(job->timeout, sizeof(job->timeout), "%d",
+						Min((connection->timeout_ms + 999) / 1000, MAX_CONNECT_SECONDS));
+	error = pthread_create(&thread, NULL, run_job, job);
+	if (error != 0)
+		fatal(EXIT_INTERNAL, "could not start a thread: %s", strerror(error));
+	pthread_detach(thread);
 }
 
 void
 connection_close(Connection *connection)
 {
+	ConnectJob *job = connection->attempt;
+
+	if (job != NULL)
+	{
+		bool is_done;
+
+		pthread_mutex_lock(&job_mutex);
+		job->waiter = NULL;
+		is_done = job->is_done;
+		pthread_mutex_unlock(&job_mutex);
+		if (is_done)
+			free_job(job);
+		connection->attempt = NULL;
+	}
+	if (connection->pg != NULL)
+		waiter_unwatch(connection->waiter);
 	PQfinish(connection->pg);
 	connection->pg = NULL;
-	connection->is_ready = false;
 }
 
 void
@@ -109,16 +201,19 @@ connection_watch(Connection *connection)
 
 	if (connection->pg == NULL)
 		return;
-	if (connection->is_ready)
-		events = PQflush(connection->pg) == 0 ? POLLIN : POLLIN | POLLOUT;
-	else
-	{
-		events = connection->polling == PGRES_POLLING_READING ? POLLIN : POLLOUT;
-		loop_wake_at(connection->deadline);
-	}
-	loop_watch(PQsocket(connection->pg), events);
+	events = PQflush(connection->pg) == 0 ? POLLIN : POLLIN | POLLOUT;
+	waiter_watch(connection->waiter, PQsocket(connection->pg), events);
 	if (PQstatus(connection->pg) == CONNECTION_BAD)
-		loop_wake_at(0);
+		waiter_wake_at(connection->waiter, 0);
+}
+
+/* PgBouncer has one SQLSTATE for every failure, so only its words tell. */
+static bool
+pooler_rejects_login(const char *message)
+{
+	return strstr(message, ":  08P01") &&
+		   (strstr(message, "authentication failed") || strstr(message, "no such database") ||
+			strstr(message, "no such user"));
 }
 
 static ConnectionFailure
@@ -126,62 +221,60 @@ classify_failure(PGconn *pg)
 {
 	const char *message = PQerrorMessage(pg);
 
-	if (strstr(message, ":  57P0") || strstr(message, ":  53"))
+	if (strstr(message, ":  57P0") || strstr(message, "session is read-only") || strstr(message, ":  53"))
 		return FAILURE_NOT_NOW;
 	if (PQconnectionNeedsPassword(pg) || strstr(message, ":  28") || strstr(message, ":  3D000") ||
-		strstr(message, ":  42501"))
+		strstr(message, ":  42501") || pooler_rejects_login(message))
 		return FAILURE_REJECTED;
 	return FAILURE_UNREACHABLE;
 }
 
 /* libpq's message, less its indented advice and source locations. */
 static void
-append_connection_error(Buffer *text, const char *line)
+append_connection_error(StringInfo text, const char *line)
 {
 	while (*line != '\0')
 	{
 		size_t length = strcspn(line, "\n");
 
 		if (*line != '\t' && !starts_with(line, "LOCATION:"))
-			buffer_printf(text, "%s%.*s", text->length > 0 ? "; " : "", (int) length, line);
+			appendStringInfo(text, "%s%.*s", text->len > 0 ? "; " : "", (int) length, line);
 		line += length + (line[length] == '\n');
 	}
 }
 
 static bool
-fail(Connection *connection, const char *message)
+fail(Connection *connection)
 {
-	buffer_reset(&connection->error);
-	append_connection_error(&connection->error, message);
+	text_reset(&connection->error);
+	append_connection_error(&connection->error, PQerrorMessage(connection->pg));
 	connection->failure = classify_failure(connection->pg);
 	connection_close(connection);
 	return false;
 }
 
+/* Takes the connection from the thread, if that is done. */
 static bool
-continue_connecting(Connection *connection)
+finish_connecting(Connection *connection)
 {
-	PGconn *pg = connection->pg;
+	ConnectJob *job = connection->attempt;
+	bool is_done;
 
-	if (loop_ready(PQsocket(pg)))
-		connection->polling = PQconnectPoll(pg);
-	else if (now_ms() >= connection->deadline)
-	{
-		Buffer message = {0};
+	pthread_mutex_lock(&job_mutex);
+	is_done = job->is_done;
+	pthread_mutex_unlock(&job_mutex);
+	if (!is_done)
+		return true;
 
-		buffer_printf(&message, "connection to \"%s\", port %s timed out", PQhost(pg), PQport(pg));
-		fail(connection, message.data);
-		buffer_free(&message);
-		return false;
-	}
-
-	if (connection->polling == PGRES_POLLING_FAILED)
-		return fail(connection, PQerrorMessage(pg));
-	if (connection->polling == PGRES_POLLING_OK)
-	{
-		PQsetnonblocking(pg, true);
-		connection->is_ready = connection->was_ever_ready = true;
-	}
+	connection->pg = job->pg;
+	connection->attempt = NULL;
+	job->pg = NULL;
+	free_job(job);
+	if (PQstatus(connection->pg) != CONNECTION_OK)
+		return fail(connection);
+	PQsetNoticeReceiver(connection->pg, log_notice, NULL);
+	PQsetnonblocking(connection->pg, true);
+	connection->was_ever_ready = true;
 	return true;
 }
 
@@ -190,14 +283,10 @@ connection_poll(Connection *connection)
 {
 	PGconn *pg = connection->pg;
 
-	if (pg == NULL)
-		return true;
-	if (PQstatus(pg) == CONNECTION_BAD)
-		return fail(connection, PQerrorMessage(pg));
-	if (!connection->is_ready)
-		return continue_connecting(connection);
-	if (loop_ready(PQsocket(pg)) && !PQconsumeInput(pg))
-		return fail(connection, PQerrorMessage(pg));
+	if (connection->attempt != NULL)
+		return finish_connecting(connection);
+	if (pg != NULL && (PQstatus(pg) == CONNECTION_BAD || (waiter_is_ready(connection->waiter) && !PQconsumeInput(pg))))
+		return fail(connection);
 	return true;
 }
 
@@ -235,12 +324,12 @@ result_is_transient(const PGresult *result)
 const char *
 result_message(const PGresult *result)
 {
-	static Buffer text;
+	static StringInfoData text;
 	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
 	const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
 
-	buffer_reset(&text);
+	text_reset(&text);
 	if (message == NULL || code == NULL)
 	{
 		append_connection_error(&text, PQresultErrorMessage(result));
@@ -248,26 +337,8 @@ result_message(const PGresult *result)
 	}
 	if (result_is(result, "3F000") || result_is(result, "42883"))
 		hint = "Run CREATE EXTENSION outbox in that database.";
-	buffer_printf(&text, "%s (SQLSTATE %.*s)", message, SQLSTATE_LENGTH, code);
+	appendStringInfo(&text, "%s (SQLSTATE %.*s)", message, SQLSTATE_LENGTH, code);
 	if (hint != NULL)
-		buffer_printf(&text, ". %s", hint);
+		appendStringInfo(&text, ". %s", hint);
 	return text.data;
-}
-
-void
-array_literal_append(Buffer *array, const char *element)
-{
-	if (array->length == 0)
-		buffer_append_char(array, '{');
-	else
-		array->data[array->length - 1] = ',';
-
-	buffer_append_char(array, '"');
-	for (; *element != '\0'; element++)
-	{
-		if (*element == '"' || *element == '\\')
-			buffer_append_char(array, '\\');
-		buffer_append_char(array, *element);
-	}
-	buffer_append_text(array, "\"}");
 }

@@ -6,9 +6,9 @@
 #define RELAY_CONNECTION_H
 
 #include <libpq-fe.h>
-#include <stdint.h>
 
-#include "relay/buffer.h"
+#include "relay/loop.h"
+#include "relay/text.h"
 
 /* PostgreSQL counts microseconds from 2000, events from 1970. */
 #define POSTGRES_EPOCH_MICROSECONDS UINT64_C(946684800000000)
@@ -23,29 +23,31 @@ typedef enum ConnectionFailure
 typedef struct Connection
 {
 	const char *conninfo;
-	int timeout_ms; /* for connecting */
+	Waiter *waiter;
+	int timeout_ms; /* each host gets this long to accept the login, up to a limit */
 
-	PGconn *pg; /* NULL when closed */
-	bool is_ready;
+	PGconn *pg;				   /* NULL until it is ready for statements */
+	struct ConnectJob *attempt; /* NULL unless it is connecting */
 	bool was_ever_ready;
-	PostgresPollingStatusType polling;
-	int64_t deadline;
 
 	/* Why connection_poll() returned false. */
 	ConnectionFailure failure;
-	Buffer error;
+	StringInfoData error;
 } Connection;
 
-/* Ends the program if the text is malformed. Hides its passwords from the log. */
+/* A malformed text is a bad_setting(). Hides its passwords from the log. */
 extern void conninfo_check(const char *flag, const char *conninfo);
 
+/* Begins to connect, unless it is connected or connecting. The waiter runs when that has ended. */
 extern void connection_start(Connection *connection);
+
+/* Also gives up connecting. The connection can be started again. */
 extern void connection_close(Connection *connection);
 
-/* Before a sleep: writes what it can, and says what to wait for. */
+/* At the end of the waiter's run: writes what it can, and says what to wait for. */
 extern void connection_watch(Connection *connection);
 
-/* After a sleep: connects or reads. False: it failed, and is now closed. */
+/* At the start of the waiter's run: reads what has come. False: it failed, and is now closed. */
 extern bool connection_poll(Connection *connection);
 
 /* Whether the result's SQLSTATE begins with this code or class. */
@@ -56,8 +58,5 @@ extern bool result_is_transient(const PGresult *result);
 
 /* The error with its SQLSTATE and hint; valid until the next call. */
 extern const char *result_message(const PGresult *result);
-
-/* Adds an element to the array literal in the buffer, which may be empty. */
-extern void array_literal_append(Buffer *array, const char *element);
 
 #endif

@@ -2,10 +2,9 @@
  * delivery.c
  *	  One leased batch, and how far each of its events has come.
  */
-#include "relay/delivery.h"
+#include "postgres_fe.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "relay/delivery.h"
 
 #include "relay/connection.h"
 
@@ -118,7 +117,7 @@ compare_entries(const void *left, const void *right)
 static void
 link_events_by_key(Delivery *delivery)
 {
-	SortEntry *entries = xalloc((size_t) delivery->count * sizeof(SortEntry));
+	SortEntry *entries = pg_malloc0((size_t) delivery->count * sizeof(SortEntry));
 	size_t count = 0;
 
 	for (int i = 0; i < delivery->count; i++)
@@ -143,14 +142,14 @@ link_events_by_key(Delivery *delivery)
 Delivery *
 delivery_create(PGresult *rows)
 {
-	Delivery *delivery = xalloc(sizeof(Delivery));
+	Delivery *delivery = pg_malloc0(sizeof(Delivery));
 	Delivery **link = &held.first;
 
 	read_uuid(rows, 0, COLUMN_DELIVERY_ID, delivery->id);
 	delivery->rows = rows;
 	delivery->count = PQntuples(rows);
 	delivery->bytes = PQresultMemorySize(rows);
-	delivery->events = xalloc((size_t) delivery->count * sizeof(LeasedEvent));
+	delivery->events = pg_malloc0((size_t) delivery->count * sizeof(LeasedEvent));
 	for (int i = 0; i < delivery->count; i++)
 	{
 		delivery->events[i].delivery = delivery;
@@ -240,7 +239,7 @@ withdraw_partly_confirmed_ids(const SortEntry *entries, size_t count)
 int
 delivery_choose_acks(Delivery *delivery)
 {
-	SortEntry *entries = xalloc((size_t) delivery->count * sizeof(SortEntry));
+	SortEntry *entries = pg_malloc0((size_t) delivery->count * sizeof(SortEntry));
 	size_t open = 0;
 	int chosen = 0;
 

@@ -2,10 +2,9 @@
  * dispatch.c
  *	  Hands leased events to the sink, and records what it says of them.
  */
-#include "relay/dispatch.h"
+#include "postgres_fe.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "relay/dispatch.h"
 
 #include "relay/loop.h"
 #include "relay/registry.h"
@@ -13,16 +12,6 @@
 
 #define MAX_SUSPECTS 4096
 #define OUTAGE_LOG_INTERVAL_MS 60000
-
-/* Sets "reason" from the arguments of the calling function. */
-#define FORMAT_REASON(reason) \
-	do \
-	{ \
-		va_list arguments; \
-		va_start(arguments, format); \
-		(reason) = format_reason(format, arguments); \
-		va_end(arguments); \
-	} while (0)
 
 static Sink *sink;
 static int in_flight;
@@ -48,7 +37,12 @@ static size_t suspects_seen;
 void
 dispatch_open(const Options *options)
 {
-	sink = registry_open(options->sink, &options->sink_options);
+	static SinkOptions sink_options;
+
+	sink_options = options->sink_options;
+	sink_options.waiter = loop_add_waiter();
+	sink = registry_open(options->sink, &sink_options);
+	sink->waiter = sink_options.waiter;
 }
 
 static void
@@ -166,7 +160,7 @@ dispatch_send(void)
 
 	/* Either may have left something to send or to ack. */
 	if (deliveries_closed > 0 || last_send - in_flight != outcomes_before)
-		loop_wake_at(0);
+		waiter_wake_at(loop_waiter(), 0);
 }
 
 void
@@ -272,6 +266,16 @@ sink_down(Event *event, const char *format, ...)
 		record_outcome((LeasedEvent *) event, EVENT_RETURNED);
 }
 
+void
+sink_outage(Sink *unused, const char *format, ...)
+{
+	char *reason;
+
+	FORMAT_REASON(reason);
+	sink_down(NULL, "%s", reason);
+	free(reason);
+}
+
 /*
  * The event is at fault if it failed before, the sink then confirmed something
  * sent after that failure, and the event, sent after that, has failed again.
@@ -323,7 +327,7 @@ sink_skip_if_held(Event *event)
 }
 
 void
-sink_pause(int64_t milliseconds)
+sink_pause(Sink *unused, int64_t milliseconds)
 {
 	int64_t until = now_ms() + milliseconds;
 
@@ -332,7 +336,7 @@ sink_pause(int64_t milliseconds)
 }
 
 void
-sink_fatal(const char *format, ...)
+sink_fatal(Sink *unused, const char *format, ...)
 {
 	char *reason;
 

@@ -2,10 +2,11 @@
  * event.c
  *	  An event's headers, and queues of events.
  */
+#include "postgres_fe.h"
+
 #include "relay/event.h"
 
-#include <string.h>
-#include <strings.h>
+#include "common/hashfn.h"
 
 /* The database sends names and values in turn, each ended by a NUL. */
 bool
@@ -31,6 +32,14 @@ event_header(const Event *event, const char *name)
 			return header.value;
 	}
 	return NULL;
+}
+
+void
+event_append_deduplication_id(StringInfo string, const Event *event)
+{
+	uint64 name = hash_bytes_extended((const unsigned char *) event->subscription, (int) strlen(event->subscription), 0);
+
+	appendStringInfo(string, "%s-%016llx-%lld", event->id, (unsigned long long) name, (long long) event->rewinds);
 }
 
 void

@@ -5,9 +5,7 @@
 #ifndef RELAY_EVENT_H
 #define RELAY_EVENT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "relay/text.h"
 
 #define UUID_BYTES 16
 #define UUID_TEXT_SIZE 37
@@ -33,6 +31,9 @@ typedef struct Event
 	int64_t published_at; /* microseconds since 1970 */
 	int attempt;
 
+	const char *subscription;
+	int64_t rewinds; /* how often the subscription had been rewound when this was leased */
+
 	/* The sink's own, while it holds the event. */
 	struct Event *next;
 	int64_t sink_number;
@@ -57,6 +58,13 @@ extern bool event_next_header(const Event *event, EventHeader *header);
 
 /* The value of the header with this name, in any letter case, or NULL. */
 extern const char *event_header(const Event *event, const char *name);
+
+/*
+ * Appends an id for a broker that drops repeats. It is the same when the relay
+ * sends the event again, and differs for another subscription and after a seek.
+ * It is under 128 bytes of letters, digits and "-", and begins with the event's id.
+ */
+extern void event_append_deduplication_id(StringInfo string, const Event *event);
 
 extern void queue_push(EventQueue *queue, Event *event);
 

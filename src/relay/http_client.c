@@ -2,12 +2,13 @@
  * http_client.c
  *	  Concurrent POST requests on libcurl's multi interface.
  */
+#include "postgres_fe.h"
+
 #include "relay/http_client.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <event2/event.h>
 
-#include "relay/loop.h"
+#include "relay/log.h"
 
 #define MAX_ANSWER_HEADER_BYTES 262144
 
@@ -17,35 +18,49 @@ struct HttpClient
 	CURLM *multi;
 	HttpRequest *created;
 	HttpRequest *idle;
-	Buffer header;
-
-	/* What libcurl has asked to be woken for. */
-	short *events; /* by descriptor */
-	int descriptor_limit;
-	int64_t timer_at; /* 0: none */
+	StringInfoData header;
+	struct event *timer;
+	int posted; /* and not yet collected */
 };
 
-static int
-on_socket(CURL *curl, curl_socket_t fd, int what, void *argument, void *unused)
+static void
+on_ready(evutil_socket_t fd, short what, void *argument)
 {
 	HttpClient *client = argument;
+	int running = 0;
 
-	if (fd >= client->descriptor_limit)
-	{
-		client->events = xrealloc(client->events, (size_t) (fd + 1) * sizeof(short));
-		while (client->descriptor_limit <= fd)
-			client->events[client->descriptor_limit++] = 0;
-	}
-	client->events[fd] = (short) ((what & CURL_POLL_IN ? POLLIN : 0) |
-								  (what & CURL_POLL_OUT ? POLLOUT : 0));
+	curl_multi_socket_action(client->multi, what & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : fd,
+							 (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0),
+							 &running);
+	if (running < client->posted)
+		waiter_wake_at(client->settings.waiter, 0);
+}
+
+/* libcurl says what it waits for on a socket. */
+static int
+on_socket(CURL *curl, curl_socket_t fd, int what, void *argument, void *previous)
+{
+	HttpClient *client = argument;
+	short events = (short) (EV_PERSIST | (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0));
+	struct event *event = NULL;
+
+	if (previous != NULL)
+		event_free(previous);
+	if (what != CURL_POLL_REMOVE &&
+		(!(event = event_new(loop_base(), fd, events, on_ready, client)) || event_add(event, NULL) != 0))
+		fatal(EXIT_INTERNAL, "could not watch a socket: %s", strerror(errno));
+	curl_multi_assign(client->multi, fd, event);
 	return 0;
 }
 
 static int
 on_timer(CURLM *multi, long timeout_ms, void *argument)
 {
-	((HttpClient *) argument)->timer_at = timeout_ms < 0 ? 0 : now_ms() + timeout_ms;
-	return 0;
+	HttpClient *client = argument;
+
+	if (timeout_ms < 0)
+		return event_del(client->timer);
+	return event_add(client->timer, &(struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000});
 }
 
 /* Returning less than was given ends the transfer. */
@@ -53,10 +68,10 @@ static size_t
 on_answer(char *bytes, size_t size, size_t count, void *argument)
 {
 	HttpRequest *request = argument;
-	size_t room = request->client->settings.max_answer_bytes - request->answer.length;
+	size_t room = request->client->settings.max_answer_bytes - request->answer.len;
 	size_t taken = Min(size * count, room);
 
-	buffer_append(&request->answer, bytes, taken);
+	appendBinaryStringInfo(&request->answer, bytes, taken);
 	return taken;
 }
 
@@ -72,9 +87,10 @@ on_answer_header(char *bytes, size_t size, size_t count, void *argument)
 HttpClient *
 http_client_create(const HttpSettings *settings)
 {
-	HttpClient *client = xalloc(sizeof(HttpClient));
+	HttpClient *client = pg_malloc0(sizeof(HttpClient));
 
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(client->multi = curl_multi_init()))
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(client->multi = curl_multi_init()) ||
+		!(client->timer = evtimer_new(loop_base(), on_ready, client)))
 		fatal(EXIT_INTERNAL, "could not start libcurl");
 	client->settings = *settings;
 	curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
@@ -96,13 +112,13 @@ http_client_destroy(HttpClient *client)
 		curl_multi_remove_handle(client->multi, request->curl);
 		curl_easy_cleanup(request->curl);
 		curl_slist_free_all(request->headers);
-		buffer_free(&request->answer);
+		text_free(&request->answer);
 		free(request);
 	}
 	curl_multi_cleanup(client->multi);
 	curl_global_cleanup();
-	buffer_free(&client->header);
-	free(client->events);
+	text_free(&client->header);
+	event_free(client->timer);
 	free(client);
 }
 
@@ -110,7 +126,7 @@ static HttpRequest *
 create_request(HttpClient *client)
 {
 	const HttpSettings *settings = &client->settings;
-	HttpRequest *request = xalloc(sizeof(HttpRequest));
+	HttpRequest *request = pg_malloc0(sizeof(HttpRequest));
 	CURL *curl = request->curl = curl_easy_init();
 
 	if (curl == NULL)
@@ -130,6 +146,10 @@ create_request(HttpClient *client)
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, request);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_answer_header);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, request);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	/* Otherwise a request that times out waits for its name lookup, and every route with it. */
+	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+#endif
 	if (settings->ca_file != NULL)
 	{
 		curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca_file);
@@ -154,7 +174,7 @@ http_begin(HttpClient *client)
 	HttpRequest *request = client->idle ? client->idle : create_request(client);
 
 	client->idle = request->next_idle;
-	buffer_reset(&request->answer);
+	text_reset(&request->answer);
 	request->header_bytes = 0;
 	request->error[0] = '\0';
 	return request;
@@ -169,13 +189,13 @@ http_skip_expect(HttpRequest *request)
 void
 http_add_header(HttpRequest *request, const char *name, const char *value)
 {
-	Buffer *line = &request->client->header;
+	StringInfo line = &request->client->header;
 
 	/* "name;" is how libcurl is told to send an empty value. */
-	buffer_reset(line);
-	buffer_append_text(line, name);
-	buffer_append_text(line, *value ? ": " : ";");
-	buffer_append_text(line, value);
+	text_reset(line);
+	appendStringInfoString(line, name);
+	appendStringInfoString(line, *value ? ": " : ";");
+	appendStringInfoString(line, value);
 	add_header_line(request, line->data);
 }
 
@@ -185,6 +205,7 @@ http_post(HttpRequest *request, const char *body, size_t length, void *context)
 	CURLMcode code;
 
 	request->context = context;
+	request->client->posted++;
 	curl_easy_setopt(request->curl, CURLOPT_HTTPHEADER, request->headers);
 	curl_easy_setopt(request->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) length);
 	curl_easy_setopt(request->curl, CURLOPT_POSTFIELDS, body);
@@ -196,6 +217,7 @@ http_post(HttpRequest *request, const char *body, size_t length, void *context)
 static void
 finish_request(HttpClient *client, HttpRequest *request, CURLcode code)
 {
+	client->posted--;
 	request->code = code;
 	curl_easy_getinfo(request->curl, CURLINFO_RESPONSE_CODE, &request->status);
 	if (request->status < 200)
@@ -211,22 +233,12 @@ finish_request(HttpClient *client, HttpRequest *request, CURLcode code)
 	client->idle = request;
 }
 
-/* Starts new requests, notices timeouts, and reports what has finished. */
-static void
-advance(HttpClient *client)
+void
+http_client_collect(HttpClient *client)
 {
 	const CURLMsg *message;
 	int count;
 
-	if (client->timer_at != 0 && now_ms() >= client->timer_at)
-	{
-		/* Our clock rounds down: libcurl may find that it is not quite time yet. */
-		long timeout_ms;
-
-		curl_multi_socket_action(client->multi, CURL_SOCKET_TIMEOUT, 0, &count);
-		curl_multi_timeout(client->multi, &timeout_ms);
-		on_timer(client->multi, timeout_ms, client);
-	}
 	while ((message = curl_multi_info_read(client->multi, &count)) != NULL)
 	{
 		char *request;
@@ -234,34 +246,4 @@ advance(HttpClient *client)
 		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &request);
 		finish_request(client, (HttpRequest *) request, message->data.result);
 	}
-}
-
-void
-http_client_flush(HttpClient *client)
-{
-	advance(client);
-	for (int fd = 0; fd < client->descriptor_limit; fd++)
-	{
-		if (client->events[fd] != 0)
-			loop_watch(fd, client->events[fd]);
-	}
-	if (client->timer_at != 0)
-		loop_wake_at(client->timer_at);
-}
-
-void
-http_client_collect(HttpClient *client)
-{
-	for (int fd = 0; fd < client->descriptor_limit; fd++)
-	{
-		short ready = loop_ready(fd);
-		int running;
-
-		if (client->events[fd] != 0 && ready != 0)
-			curl_multi_socket_action(client->multi, fd,
-									 (ready & ~POLLOUT ? CURL_CSELECT_IN : 0) |
-										 (ready & POLLOUT ? CURL_CSELECT_OUT : 0),
-									 &running);
-	}
-	advance(client);
 }

@@ -10,7 +10,8 @@
 
 #include <curl/curl.h>
 
-#include "relay/buffer.h"
+#include "relay/loop.h"
+#include "relay/text.h"
 
 typedef struct HttpClient HttpClient;
 
@@ -22,7 +23,7 @@ typedef struct HttpRequest
 	/* The result, for the finished() callback. */
 	CURLcode code; /* not CURLE_OK: the answer is missing or cut short */
 	long status;   /* 0 if there was no answer */
-	Buffer answer; /* the start of its body */
+	StringInfoData answer; /* the start of its body */
 	char error[CURL_ERROR_SIZE];
 
 	/* The client's own. */
@@ -35,6 +36,7 @@ typedef struct HttpRequest
 
 typedef struct HttpSettings
 {
+	Waiter *waiter; /* is woken when a request has finished */
 	const char *url;
 	const char *ca_file; /* or NULL for the system's certificates */
 	int timeout_ms;
@@ -53,8 +55,7 @@ typedef struct HttpSettings
 extern HttpClient *http_client_create(const HttpSettings *settings);
 extern void http_client_destroy(HttpClient *client);
 
-/* Call these from the sink's functions of the same names. */
-extern void http_client_flush(HttpClient *client);
+/* Calls finished() for each request that has. Call this from the sink's collect(). */
 extern void http_client_collect(HttpClient *client);
 
 extern HttpRequest *http_begin(HttpClient *client);

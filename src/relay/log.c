@@ -1,31 +1,52 @@
 /*
  * log.c
- *	  Messages on standard error.
+ *	  Messages on standard error, and errors in the settings.
  */
+#include "postgres_fe.h"
+
 #include "relay/log.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <limits.h>
+#include <setjmp.h>
+#include <time.h>
 
-#include "relay/buffer.h"
+#include "mb/pg_wchar.h"
+#include "relay/text.h"
 
 #define MAX_MESSAGE_BYTES 2000
 
 /* Blanking out anything shorter would garble messages, and so give it away. */
 #define MIN_SECRET_BYTES 4
 
-static char **secrets;
-static size_t secret_count;
+typedef struct Secret
+{
+	struct Secret *next;
+	char *text;
+} Secret;
+
+/* By their first byte, since a few hundred routes have many secrets. */
+static Secret *secrets[UCHAR_MAX + 1];
+
+static LogFormat log_format;
+static const char *route_name;
 static bool progress_is_shown;
 
+static jmp_buf *on_bad_setting;
+static char *setting_problem;
+
 void
-log_hide(const char *secret)
+log_set_format(LogFormat format)
 {
-	if (secret == NULL || strlen(secret) < MIN_SECRET_BYTES)
-		return;
-	secrets = xrealloc(secrets, (secret_count + 1) * sizeof(char *));
-	secrets[secret_count++] = xstrdup(secret);
+	log_format = format;
+}
+
+const char *
+log_set_route(const char *name)
+{
+	const char *previous = route_name;
+
+	route_name = name;
+	return previous;
 }
 
 /* The length of the longest secret that the text begins with. */
@@ -34,48 +55,70 @@ secret_length_at(const char *text)
 {
 	size_t longest = 0;
 
-	for (size_t i = 0; i < secret_count; i++)
+	for (const Secret *secret = secrets[(unsigned char) *text]; secret != NULL; secret = secret->next)
 	{
-		size_t length = strlen(secrets[i]);
-
-		if (length > longest && strncmp(text, secrets[i], length) == 0)
-			longest = length;
+		if (starts_with(text, secret->text))
+			longest = Max(longest, strlen(secret->text));
 	}
 	return longest;
 }
 
-static void
-append_one_line(Buffer *line, const char *text, bool ascii_only)
+void
+log_hide(const char *secret)
 {
-	while (*text != '\0' && line->length < MAX_MESSAGE_BYTES)
+	Secret *added;
+
+	if (secret == NULL || strlen(secret) < MIN_SECRET_BYTES || secret_length_at(secret) == strlen(secret))
+		return;
+	added = pg_malloc(sizeof(Secret));
+	*added = (Secret){secrets[(unsigned char) *secret], pg_strdup(secret)};
+	secrets[(unsigned char) *secret] = added;
+}
+
+/* The length of the UTF-8 character that the text begins with, or 0 if it is not valid. */
+static int
+character_length(const char *text)
+{
+	int length = pg_utf_mblen((const unsigned char *) text);
+
+	return strnlen(text, length) == length && pg_utf8_islegal((const unsigned char *) text, length) ? length : 0;
+}
+
+static void
+append_one_line(StringInfo line, const char *text, bool ascii_only)
+{
+	int limit = line->len + MAX_MESSAGE_BYTES;
+
+	while (*text != '\0' && line->len < limit)
 	{
 		size_t hidden = secret_length_at(text);
 		unsigned char byte = (unsigned char) *text;
+		int length = byte < ' ' || byte == 0x7f || (ascii_only && byte > 0x7f) ? 0 : character_length(text);
 
 		if (hidden > 0)
-			buffer_append_text(line, "***");
+			appendStringInfoString(line, "***");
 		else if (byte == '\n')
-			buffer_append_text(line, "\\n");
-		else if (byte < ' ' || byte == 0x7f || (ascii_only && byte > 0x7f))
-			buffer_printf(line, "\\x%02x", byte);
+			appendStringInfoString(line, "\\n");
+		else if (length == 0)
+			appendStringInfo(line, "\\x%02x", byte);
 		else
-			buffer_append_char(line, *text);
-		text += hidden > 0 ? hidden : 1;
+			appendBinaryStringInfo(line, text, length);
+		text += hidden > 0 ? hidden : Max(length, 1);
 	}
 	if (*text != '\0')
-		buffer_append_text(line, "...");
+		appendStringInfoString(line, "...");
 }
 
-static char *PRINTF_LIKE(2, 0)
-	format_line(bool ascii_only, const char *format, va_list arguments)
+static char *pg_attribute_printf(2, 0) format_line(bool ascii_only, const char *format, va_list arguments)
 {
-	Buffer raw = {0};
-	Buffer line = {0};
+	StringInfoData raw;
+	StringInfoData line;
 
-	buffer_vprintf(&raw, format, arguments);
-	buffer_reset(&line);
+	initStringInfo(&raw);
+	initStringInfo(&line);
+	text_append_va(&raw, format, arguments);
 	append_one_line(&line, raw.data, ascii_only);
-	buffer_free(&raw);
+	free(raw.data);
 	return line.data;
 }
 
@@ -85,57 +128,157 @@ format_reason(const char *format, va_list arguments)
 	return format_line(true, format, arguments);
 }
 
-static void PRINTF_LIKE(3, 0)
-	write_message(const char *level, const char *ending, const char *format, va_list arguments)
+static void
+append_time(StringInfo line)
 {
-	char *line = format_line(false, format, arguments);
+	struct timespec now;
+	struct tm fields;
+	char seconds[32];
 
-	(void) fprintf(stderr, "%soutbox-relay: %s%s%s", progress_is_shown ? "\r\033[K" : "", level,
-				   line, ending);
-	progress_is_shown = *ending == '\0';
-	free(line);
+	clock_gettime(CLOCK_REALTIME, &now);
+	(void) strftime(seconds, sizeof(seconds), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &fields));
+	appendStringInfo(line, "%s.%03dZ", seconds, (int) (now.tv_nsec / 1000000));
 }
 
-#define WRITE_MESSAGE(level, ending) \
+static void
+append_as_json(StringInfo line, const char *level, const char *route, const char *id, const char *message)
+{
+	appendStringInfoString(line, "{\"time\":\"");
+	append_time(line);
+	appendStringInfo(line, "\",\"level\":\"%s\",\"route\":", level);
+	if (route != NULL)
+		text_append_json_string(line, route);
+	else
+		appendStringInfoString(line, "null");
+	if (id != NULL)
+		appendStringInfo(line, ",\"event\":\"%s\"", id);
+	appendStringInfoString(line, ",\"message\":");
+	text_append_json_string(line, message);
+	appendStringInfoChar(line, '}');
+}
+
+static void
+append_as_text(StringInfo line, const char *level, const char *route, const char *message)
+{
+	if (log_format == LOG_FORMAT_TEXT)
+	{
+		append_time(line);
+		appendStringInfoChar(line, ' ');
+	}
+	appendStringInfo(line, "outbox-relay: %s: ", level);
+	if (route != NULL)
+		appendStringInfo(line, "[%s] ", route);
+	appendStringInfoString(line, message);
+}
+
+/* A line without a level shows progress. */
+static void pg_attribute_printf(3, 0)
+	write_message(const char *level, const char *id, const char *format, va_list arguments)
+{
+	char *rest = format_line(false, format, arguments);
+	char *message = id ? psprintf("event %s %s", id, rest) : pg_strdup(rest);
+	StringInfoData route = {0};
+	StringInfoData line;
+
+	if (route_name != NULL)
+	{
+		initStringInfo(&route);
+		append_one_line(&route, route_name, false);
+	}
+	initStringInfo(&line);
+	if (progress_is_shown)
+		appendStringInfoString(&line, "\r\033[K");
+	if (level == NULL)
+		appendStringInfo(&line, "outbox-relay: %s", message);
+	else if (log_format == LOG_FORMAT_JSON)
+		append_as_json(&line, level, route.data, id, message);
+	else
+		append_as_text(&line, level, route.data, message);
+	progress_is_shown = level == NULL;
+	if (!progress_is_shown)
+		appendStringInfoChar(&line, '\n');
+	(void) fputs(line.data, stderr);
+	free(line.data);
+	free(route.data);
+	free(message);
+	free(rest);
+}
+
+#define WRITE_MESSAGE(level, id) \
 	do \
 	{ \
 		va_list arguments; \
 		va_start(arguments, format); \
-		write_message(level, ending, format, arguments); \
+		write_message(level, id, format, arguments); \
 		va_end(arguments); \
 	} while (0)
 
 void
 log_info(const char *format, ...)
 {
-	WRITE_MESSAGE("", "\n");
+	WRITE_MESSAGE("info", NULL);
 }
 
 void
 log_warning(const char *format, ...)
 {
-	WRITE_MESSAGE("warning: ", "\n");
+	WRITE_MESSAGE("warning", NULL);
 }
 
 void
 log_error(const char *format, ...)
 {
-	WRITE_MESSAGE("error: ", "\n");
+	WRITE_MESSAGE("error", NULL);
+}
+
+void
+log_event(const char *id, const char *format, ...)
+{
+	WRITE_MESSAGE("warning", id);
 }
 
 void
 fatal(ExitCode code, const char *format, ...)
 {
-	WRITE_MESSAGE("error: ", "\n");
+	WRITE_MESSAGE("error", NULL);
 
 	/* Nothing has been closed, and a library's exit handler would run beside its threads. */
 	_Exit((int) code);
 }
 
 void
+bad_setting(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	setting_problem = format_line(false, format, arguments);
+	va_end(arguments);
+	if (on_bad_setting == NULL)
+		fatal(EXIT_USAGE, "%s", setting_problem);
+	longjmp(*on_bad_setting, 1);
+}
+
+char *
+try_settings(void (*function)(void *argument), void *argument)
+{
+	jmp_buf *outer = on_bad_setting;
+	jmp_buf here;
+	char *problem;
+
+	on_bad_setting = &here;
+	if (setjmp(here) == 0)
+		function(argument);
+	on_bad_setting = outer;
+	problem = setting_problem;
+	setting_problem = NULL;
+	return problem;
+}
+
+void
 log_progress(const char *format, ...)
 {
-	WRITE_MESSAGE("", "");
+	WRITE_MESSAGE(NULL, NULL);
 }
 
 void

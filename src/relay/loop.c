@@ -1,32 +1,31 @@
 /*
  * loop.c
- *	  The relay's one place to sleep.
+ *	  The relay's event loop, which is libevent's.
  */
+#include "postgres_fe.h"
+
 #include "relay/loop.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
+#include <event2/event.h>
+#include <event2/thread.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "relay/buffer.h"
+#include "relay/log.h"
 
-#define MAX_SLEEP_MS 1000
 #define FIRST_BACKOFF_MS 100
 #define MAX_BACKOFF_MS 5000
 
-static int wake_pipe[2] = {-1, -1};
-static int64_t wake_time = INT64_MAX;
-
-static struct pollfd *watched;
-static size_t watched_count;
-static size_t watched_capacity;
-
-/* The last sleep's results, by descriptor. */
-static short *ready;
-static size_t ready_count;
+struct Waiter
+{
+	void (*run)(void *owner);
+	void *owner;
+	struct event *socket;
+	struct event *timer;
+	struct event *wake;
+	int64_t wake_at; /* when the timer is set for, or INT64_MAX */
+	bool is_ready;
+};
 
 int64_t
 now_ms(void)
@@ -37,84 +36,150 @@ now_ms(void)
 	return (int64_t) now.tv_sec * 1000 + now.tv_nsec / 1000000 + 1;
 }
 
-void
-loop_init(void)
+static void
+log_libevent_message(int severity, const char *message)
 {
-	if (pipe(wake_pipe) != 0 || fcntl(wake_pipe[0], F_SETFL, O_NONBLOCK) != 0 ||
-		fcntl(wake_pipe[1], F_SETFL, O_NONBLOCK) != 0)
-		fatal(EXIT_INTERNAL, "could not create a pipe: %s", strerror(errno));
+	if (severity >= EVENT_LOG_WARN)
+		log_warning("libevent: %s", message);
+}
+
+struct event_base *
+loop_base(void)
+{
+	static struct event_base *base;
+	struct event_config *config;
+
+	if (base != NULL)
+		return base;
+	event_set_log_callback(log_libevent_message);
+	if (evthread_use_pthreads() == 0 && (config = event_config_new()) != NULL)
+	{
+		/* Timers must agree with now_ms(), or they would fire before their owners think them due. */
+		event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+		base = event_base_new_with_config(config);
+		event_config_free(config);
+	}
+	if (base == NULL)
+		fatal(EXIT_INTERNAL, "could not start libevent");
 	srandom((unsigned int) (getpid() ^ now_ms()));
+	return base;
+}
+
+static void
+run_owner(evutil_socket_t fd, short what, void *argument)
+{
+	Waiter *waiter = argument;
+
+	event_del(waiter->socket);
+	event_del(waiter->timer);
+	waiter->wake_at = INT64_MAX;
+	waiter->is_ready = (what & (EV_READ | EV_WRITE)) != 0;
+	waiter->run(waiter->owner);
+}
+
+Waiter *
+waiter_create(void (*run)(void *owner), void *owner)
+{
+	Waiter *waiter = pg_malloc(sizeof(Waiter));
+
+	*waiter = (Waiter){.run = run,
+					   .owner = owner,
+					   .socket = event_new(loop_base(), -1, 0, run_owner, waiter),
+					   .timer = event_new(loop_base(), -1, 0, run_owner, waiter),
+					   .wake = event_new(loop_base(), -1, 0, run_owner, waiter),
+					   .wake_at = INT64_MAX};
+	if (waiter->socket == NULL || waiter->timer == NULL || waiter->wake == NULL)
+		fatal(EXIT_INTERNAL, "out of memory");
+	return waiter;
 }
 
 void
-loop_watch(int fd, short events)
+waiter_destroy(Waiter *waiter)
 {
-	if (fd < 0)
+	event_free(waiter->socket);
+	event_free(waiter->timer);
+	event_free(waiter->wake);
+	free(waiter);
+}
+
+void
+waiter_watch(Waiter *waiter, int fd, short events)
+{
+	short what = (short) ((events & POLLIN ? EV_READ : 0) | (events & POLLOUT ? EV_WRITE : 0));
+
+	waiter_unwatch(waiter);
+	if (fd >= 0 && (event_assign(waiter->socket, loop_base(), fd, what, run_owner, waiter) != 0 ||
+					event_add(waiter->socket, NULL) != 0))
+		fatal(EXIT_INTERNAL, "could not watch a socket: %s", strerror(errno));
+}
+
+void
+waiter_unwatch(Waiter *waiter)
+{
+	event_del(waiter->socket);
+	waiter->is_ready = false;
+}
+
+void
+waiter_wake_at(Waiter *waiter, int64_t time_ms)
+{
+	int64_t delay;
+
+	if (time_ms >= waiter->wake_at)
 		return;
-	if (watched_count == watched_capacity)
-	{
-		watched_capacity = 2 * watched_capacity + 16;
-		watched = xrealloc(watched, watched_capacity * sizeof(struct pollfd));
-	}
-	watched[watched_count++] = (struct pollfd){.fd = fd, .events = events};
+	waiter->wake_at = time_ms;
+	delay = time_ms == 0 ? 0 : time_ms - now_ms();
+	delay = Max(delay, 0);
+	event_add(waiter->timer, &(struct timeval){delay / 1000, delay % 1000 * 1000});
+}
 
-	if ((size_t) fd >= ready_count)
-	{
-		size_t count = 2 * (size_t) fd + 1;
-
-		ready = xrealloc(ready, count * sizeof(short));
-		memset(ready + ready_count, 0, (count - ready_count) * sizeof(short));
-		ready_count = count;
-	}
+bool
+waiter_is_due(Waiter *waiter, int64_t time_ms)
+{
+	if (now_ms() >= time_ms)
+		return true;
+	waiter_wake_at(waiter, time_ms);
+	return false;
 }
 
 void
-loop_wake_at(int64_t time_ms)
+waiter_wake(Waiter *waiter)
 {
-	wake_time = Min(wake_time, time_ms);
+	event_active(waiter->wake, EV_TIMEOUT, 0);
 }
 
-void
-loop_wake(void)
+bool
+waiter_is_ready(const Waiter *waiter)
 {
-	int saved_errno = errno;
-
-	/* A full pipe wakes the loop just as well. */
-	ssize_t written = write(wake_pipe[1], "", 1);
-
-	(void) written;
-	errno = saved_errno;
+	return waiter->is_ready;
 }
 
-short
-loop_ready(int fd)
+static void
+do_nothing(void *unused)
 {
-	if (fd < 0 || (size_t) fd >= ready_count)
-		return 0;
-	return ready[fd];
+}
+
+Waiter *
+loop_add_waiter(void)
+{
+	return waiter_create(do_nothing, NULL);
+}
+
+Waiter *
+loop_waiter(void)
+{
+	static Waiter *waiter;
+
+	if (waiter == NULL)
+		waiter = loop_add_waiter();
+	return waiter;
 }
 
 void
 loop_sleep(void)
 {
-	int64_t timeout = Max(0, Min(wake_time - now_ms(), MAX_SLEEP_MS));
-	char discarded[256];
-
-	loop_watch(wake_pipe[0], POLLIN);
-	if (poll(watched, watched_count, (int) timeout) < 0 && errno != EINTR)
-		fatal(EXIT_INTERNAL, "poll() failed: %s", strerror(errno));
-
-	memset(ready, 0, ready_count * sizeof(short));
-	for (size_t i = 0; i < watched_count; i++)
-		ready[watched[i].fd] = (short) (ready[watched[i].fd] | watched[i].revents);
-	watched_count = 0;
-	wake_time = INT64_MAX;
-
-	if (loop_ready(wake_pipe[0]))
-	{
-		while (read(wake_pipe[0], discarded, sizeof(discarded)) == sizeof(discarded))
-			continue;
-	}
+	waiter_wake_at(loop_waiter(), now_ms() + 50);
+	event_base_loop(loop_base(), EVLOOP_ONCE);
 }
 
 int64_t

@@ -1,35 +1,54 @@
 /*
  * loop.h
- *	  The relay's one place to sleep.
+ *	  The relay's event loop, which is libevent's.
  *
- * What to wait for is said anew before every sleep.
+ * Whatever has to wait, such as a route or a database connection, owns a
+ * Waiter. The waiter runs its owner's function when a socket is ready, a time
+ * has come or somebody wakes it. Each run forgets the socket and the time, so
+ * the function says anew what to wait for before it returns. That suits libpq,
+ * which may close its socket and open another in any call.
  */
 #ifndef RELAY_LOOP_H
 #define RELAY_LOOP_H
 
 #include <poll.h>
-#include <stdint.h>
+
+typedef struct Waiter Waiter;
 
 /* Milliseconds on a clock that never steps. Always above zero. */
 extern int64_t now_ms(void);
 
-/* Ends the next sleep when the descriptor has POLLIN or POLLOUT. */
-extern void loop_watch(int fd, short events);
+/* The one event base, for code that needs more of libevent than a waiter gives. */
+extern struct event_base *loop_base(void);
 
-/* Ends the next sleep at this now_ms() at the latest. */
-extern void loop_wake_at(int64_t time_ms);
+/* The function may destroy its own waiter. */
+extern Waiter *waiter_create(void (*run)(void *owner), void *owner);
+extern void waiter_destroy(Waiter *waiter);
 
-/* Ends the current or next sleep. Safe in any thread and in a signal handler. */
-extern void loop_wake(void);
+/* Runs the owner when the descriptor has POLLIN or POLLOUT. A waiter watches one descriptor at most. */
+extern void waiter_watch(Waiter *waiter, int fd, short events);
 
-/* What poll() said of a descriptor in the last sleep; 0 if it was not watched. */
-extern short loop_ready(int fd);
+/* Call this before closing a descriptor that may be watched. */
+extern void waiter_unwatch(Waiter *waiter);
+
+/* Runs the owner at this now_ms() at the latest; 0 is in the loop's next round. */
+extern void waiter_wake_at(Waiter *waiter, int64_t time_ms);
+
+/* Whether the time has come. If not, the owner is run when it does. */
+extern bool waiter_is_due(Waiter *waiter, int64_t time_ms);
+
+/* Runs the owner soon. This alone may be called from another thread. */
+extern void waiter_wake(Waiter *waiter);
+
+/* Whether the watched descriptor caused the current run. */
+extern bool waiter_is_ready(const Waiter *waiter);
+
+/* The core's own waiter, which only ends loop_sleep(). */
+extern Waiter *loop_waiter(void);
+extern Waiter *loop_add_waiter(void);
+extern void loop_sleep(void);
 
 /* A pause after this many failures in a row: growing, capped and jittered. */
 extern int64_t backoff_ms(int failures);
-
-/* For the core. */
-extern void loop_init(void);
-extern void loop_sleep(void);
 
 #endif

@@ -4,11 +4,10 @@
  *
  * docs/internals/relay.md describes the parts and why no event is lost.
  */
-#include <errno.h>
+#include "postgres_fe.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "relay/dispatch.h"
@@ -81,7 +80,7 @@ has_stopped(void)
 		return true;
 	if (now < requested_at + SINK_GRACE_MS + DATABASE_GRACE_MS)
 	{
-		loop_wake_at(now + 50);
+		waiter_wake_at(loop_waiter(), now + 50);
 		return false;
 	}
 	log_warning("could not hand back every lease: those events come again when it expires");
@@ -114,7 +113,6 @@ main(int argc, char **argv)
 
 	reserve_standard_descriptors();
 	options = options_parse(argc, argv);
-	loop_init();
 	stop_catch_signals();
 	source_open(options);
 	maintain_open(options);

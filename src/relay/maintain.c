@@ -6,6 +6,8 @@
  * so back-to-back calls need no polling here. A call outlives the relay by at
  * most that duration. A drain runs single rounds instead, to end promptly.
  */
+#include "postgres_fe.h"
+
 #include "relay/maintain.h"
 
 #include "relay/loop.h"
@@ -41,7 +43,7 @@ maintain_act(void)
 	if (session_is_idle(&session) && !stop_is_requested())
 	{
 		if (now_ms() < started_at + MIN_CALL_INTERVAL_MS)
-			loop_wake_at(started_at + MIN_CALL_INTERVAL_MS);
+			waiter_wake_at(loop_waiter(), started_at + MIN_CALL_INTERVAL_MS);
 		else
 		{
 			started_at = now_ms();

@@ -2,15 +2,13 @@
  * options.c
  *	  The command line.
  */
+#include "postgres_fe.h"
+
 #include "relay/options.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 #include "relay/connection.h"
 #include "relay/registry.h"
@@ -108,11 +106,11 @@ print_and_exit(const char *text)
 static _Noreturn void
 print_version(void)
 {
-	static Buffer text;
+	static StringInfoData text;
 
-	buffer_append_text(&text, "outbox-relay " OUTBOX_VERSION "\nsinks:");
+	appendStringInfoString(&text, "outbox-relay " OUTBOX_VERSION "\nsinks:");
 	registry_append_names(&text);
-	buffer_append_char(&text, '\n');
+	appendStringInfoChar(&text, '\n');
 	print_and_exit(text.data);
 }
 
@@ -122,7 +120,7 @@ parse_count(const char *flag, const char *text, long max)
 	long count;
 
 	if (!parse_integer(text, 1, max, &count))
-		fatal(EXIT_USAGE, "%s must be a number from 1 to %ld, not \"%s\"", flag, max, text);
+		bad_setting("%s must be a number from 1 to %ld, not \"%s\"", flag, max, text);
 	return (int) count;
 }
 
@@ -145,7 +143,7 @@ parse_duration(const char *flag, const char *text, int min_ms)
 		if (strcasecmp(unit, units[i].name) == 0 && ms >= min_ms && ms <= MAX_DURATION_MS)
 			return (int) ms;
 	}
-	fatal(EXIT_USAGE, "%s must be a duration from %dms to 1h, such as 30s or 2min, not \"%s\"",
+	bad_setting("%s must be a duration from %dms to 1h, such as 30s or 2min, not \"%s\"",
 		  flag, min_ms, text);
 }
 
@@ -153,7 +151,7 @@ parse_duration(const char *flag, const char *text, int min_ms)
 static void
 add_topics(const char *list)
 {
-	static Buffer array;
+	static StringInfoData array;
 
 	do
 	{
@@ -162,13 +160,13 @@ add_topics(const char *list)
 
 		list += strspn(list, " \t");
 		length = strcspn(list, ",");
-		pattern = xstrndup(list, length);
+		pattern = pnstrdup(list, length);
 		list += length;
 		while (length > 0 && isblank((unsigned char) pattern[length - 1]))
 			pattern[--length] = '\0';
 		if (length == 0)
-			fatal(EXIT_USAGE, "--topics holds an empty pattern");
-		array_literal_append(&array, pattern);
+			bad_setting("--topics holds an empty pattern");
+		text_append_array_element(&array, pattern);
 		free(pattern);
 	} while (*list++ == ',');
 	options.topics = array.data;
@@ -179,10 +177,10 @@ static _Noreturn void
 reject_flag(int result, const char *argument)
 {
 	if (result == ':')
-		fatal(EXIT_USAGE, "%s needs a value", argument);
+		bad_setting("%s needs a value", argument);
 	if (optopt > 0 && optopt <= UCHAR_MAX && strchr("hV", optopt) == NULL)
-		fatal(EXIT_USAGE, "unknown flag -%c; see --help", optopt);
-	fatal(EXIT_USAGE, optopt ? "%.*s takes no value" : "unknown flag %.*s; see --help",
+		bad_setting("unknown flag -%c; see --help", optopt);
+	bad_setting(optopt ? "%.*s takes no value" : "unknown flag %.*s; see --help",
 		  (int) strcspn(argument, "="), argument);
 }
 
@@ -199,7 +197,7 @@ apply_flag(int flag, const char *value, const char *argument)
 			break;
 		case FLAG_SINK:
 			if (options.sink != NULL)
-				fatal(EXIT_USAGE, "--sink is given twice; run one relay for each sink");
+				bad_setting("--sink is given twice; run one relay for each sink");
 			options.sink = value;
 			break;
 		case FLAG_TOPICS:
@@ -239,19 +237,19 @@ static void
 check_combination(void)
 {
 	if (options.lanes != 0 && options.topics == NULL)
-		fatal(EXIT_USAGE, "--lanes needs --topics: lanes are fixed when a subscription is created");
+		bad_setting("--lanes needs --topics: lanes are fixed when a subscription is created");
 	if (options.subscription == NULL)
 	{
 		if (!options.maintain || options.sink != NULL || options.topics != NULL)
-			fatal(EXIT_USAGE, "--subscription is required; see --help");
+			bad_setting("--subscription is required; see --help");
 		return;
 	}
 	if (*options.subscription == '\0')
-		fatal(EXIT_USAGE, "--subscription is empty");
+		bad_setting("--subscription is empty");
 	if (options.sink == NULL)
-		options.sink = secret_read("OUTBOX_SINK");
+		options.sink = secret_read(&options.sink_options, "OUTBOX_SINK");
 	if (options.sink == NULL)
-		fatal(EXIT_USAGE, "--sink is required; see --help");
+		bad_setting("--sink is required; see --help");
 }
 
 const Options *
@@ -262,7 +260,7 @@ options_parse(int argc, char **argv)
 	while ((flag = getopt_long(argc, argv, "+:d:s:Vh", flags, NULL)) != -1)
 		apply_flag(flag, optarg, argv[optind - 1]);
 	if (optind < argc)
-		fatal(EXIT_USAGE, "argument %d is not a flag; quote values that hold spaces or \"*\"",
+		bad_setting("argument %d is not a flag; quote values that hold spaces or \"*\"",
 			  optind);
 	check_combination();
 	conninfo_check("--database", options.database);

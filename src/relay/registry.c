@@ -2,10 +2,9 @@
  * registry.c
  *	  Which sinks there are, and which of them this build has.
  */
-#include "relay/registry.h"
+#include "postgres_fe.h"
 
-#include <string.h>
-#include <strings.h>
+#include "relay/registry.h"
 
 /* relay.mk defines NAME_SINK as the constructor of each sink that it builds. */
 #ifndef HTTP_SINK
@@ -67,24 +66,23 @@ registry_open(const char *url, const SinkOptions *options)
 		if (!url_names_sink(url, i))
 			continue;
 		if (sinks[i].open == NULL)
-			fatal(EXIT_USAGE, "this build has no %s sink: install %s and build again",
+			bad_setting("this build has no %s sink: install %s and build again",
 				  sinks[i].name, sinks[i].package);
 		return sinks[i].open(url, options);
 	}
 
 	/* What follows the scheme may hold a password. */
-	fatal(EXIT_USAGE,
-		  "unknown --sink \"%.*s\": use stdout, or a URL that begins with http://, https://, "
+	bad_setting("unknown --sink \"%.*s\": use stdout, or a URL that begins with http://, https://, "
 		  "postgresql://, kafka://, amqp://, amqps://, nats://, redis:// or sqs://",
 		  (int) strcspn(url, ":/@=?"), url);
 }
 
 void
-registry_append_names(Buffer *buffer)
+registry_append_names(StringInfo buffer)
 {
 	for (size_t i = 0; i < lengthof(sinks); i++)
 	{
 		if (sinks[i].open != NULL)
-			buffer_printf(buffer, " %s", sinks[i].name);
+			appendStringInfo(buffer, " %s", sinks[i].name);
 	}
 }

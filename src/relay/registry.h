@@ -5,13 +5,13 @@
 #ifndef RELAY_REGISTRY_H
 #define RELAY_REGISTRY_H
 
-#include "relay/buffer.h"
+#include "relay/text.h"
 #include "relay/sink.h"
 
 /* Opens the sink that the URL names, or ends the program. */
 extern Sink *registry_open(const char *url, const SinkOptions *options);
 
 /* Appends the names of the sinks that are built in, each after a space. */
-extern void registry_append_names(Buffer *buffer);
+extern void registry_append_names(StringInfo buffer);
 
 #endif

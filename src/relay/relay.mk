@@ -8,7 +8,7 @@ RELAY_WITHOUT ?=
 
 RELAY_SOURCES := $(filter-out %/http_client.c %/signature.c,$(call sources,src/relay/*.c)) \
 	src/relay/sinks/stdout.c src/relay/sinks/postgresql.c
-RELAY_MODULES :=
+RELAY_MODULES := libevent libevent_pthreads inih
 RELAY_DEFINES :=
 
 # $(call optional_sink,NAME,MACRO,PKG-CONFIG-MODULES,FURTHER-SOURCES)
@@ -28,11 +28,11 @@ $(eval $(call optional_sink,nats,NATS_SINK,libnats))
 $(eval $(call optional_sink,redis,REDIS_SINK,hiredis))
 $(eval $(call optional_sink,sqs,SQS_SINK,libcurl jansson,src/relay/http_client.c))
 
-relay_pkg_config = $(if $(RELAY_MODULES),$(shell $(PKG_CONFIG) $(1) $(sort $(RELAY_MODULES))))
+relay_pkg_config = $(shell $(PKG_CONFIG) $(1) $(sort $(RELAY_MODULES)))
 
 RELAY_OBJS := $(sort $(RELAY_SOURCES:.c=.o))
 RELAY_CPPFLAGS := -pthread $(RELAY_DEFINES) $(call relay_pkg_config,--cflags)
-RELAY_LIBS := $(libpq) -lcrypto -pthread $(call relay_pkg_config,--libs)
+RELAY_LIBS := -L$(pkglibdir) -L$(libdir) -lpgcommon -lpgport $(libpq) -lcrypto -lm -pthread $(call relay_pkg_config,--libs)
 
 # RELAY_FLAGS goes to the relay's compiler and linker alone; see scripts/build.
 $(RELAY_OBJS): override CPPFLAGS += $(RELAY_CPPFLAGS) $(RELAY_FLAGS)

@@ -2,6 +2,8 @@
  * session.c
  *	  A connection to --database that runs one statement at a time.
  */
+#include "postgres_fe.h"
+
 #include "relay/session.h"
 
 #include "relay/loop.h"
@@ -15,7 +17,7 @@
 void
 session_init(Session *session, const char *conninfo)
 {
-	*session = (Session){.connection = {.conninfo = conninfo, .timeout_ms = CONNECT_TIMEOUT_MS}};
+	*session = (Session){.connection = {.conninfo = conninfo, .waiter = loop_add_waiter(), .timeout_ms = CONNECT_TIMEOUT_MS}};
 }
 
 static void
@@ -31,13 +33,13 @@ session_close(Session *session)
 {
 	forget_statement(session);
 	connection_close(&session->connection);
-	buffer_free(&session->connection.error);
+	text_free(&session->connection.error);
 }
 
 bool
 session_is_idle(const Session *session)
 {
-	return session->connection.is_ready && !session->is_busy && now_ms() >= session->resume_at;
+	return session->connection.pg != NULL && !session->is_busy && now_ms() >= session->resume_at;
 }
 
 static void
@@ -64,7 +66,7 @@ void
 session_watch(Session *session)
 {
 	if (session->resume_at > now_ms())
-		loop_wake_at(session->resume_at);
+		waiter_wake_at(loop_waiter(), session->resume_at);
 	else if (session->connection.pg == NULL)
 		connection_start(&session->connection);
 	connection_watch(&session->connection);

@@ -2,12 +2,14 @@
  * signature.c
  *	  Standard Webhooks signatures: HMAC-SHA256 of "id.timestamp.body".
  */
+#include "postgres_fe.h"
+
 #include "relay/signature.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
-#include <stdlib.h>
-#include <string.h>
+
+#include "relay/log.h"
 
 #define SECRET_PREFIX "whsec_"
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -44,7 +46,7 @@ create_hmac(const unsigned char *key, size_t length)
 static EVP_MAC_CTX *
 read_secret(const char *secret)
 {
-	Buffer padded = {0};
+	StringInfoData padded = {0};
 	size_t digits;
 	unsigned char *key;
 	EVP_MAC_CTX *hmac;
@@ -55,20 +57,21 @@ read_secret(const char *secret)
 	if (digits == 0 || digits % 4 == 1 || secret[digits + strspn(secret + digits, "=")] != '\0')
 		return NULL;
 
-	buffer_append(&padded, secret, digits);
-	buffer_append(&padded, "==", (4 - digits % 4) % 4);
-	key = xalloc(padded.length);
-	EVP_DecodeBlock(key, (unsigned char *) padded.data, (int) padded.length);
+	text_reset(&padded);
+	appendBinaryStringInfo(&padded, secret, digits);
+	appendBinaryStringInfo(&padded, "==", (4 - digits % 4) % 4);
+	key = pg_malloc0(padded.len);
+	EVP_DecodeBlock(key, (unsigned char *) padded.data, (int) padded.len);
 	hmac = create_hmac(key, digits * 3 / 4);
 	free(key);
-	buffer_free(&padded);
+	text_free(&padded);
 	return hmac;
 }
 
 Signer *
 signer_create(const char *secrets)
 {
-	char *copy = xstrdup(secrets);
+	char *copy = pg_strdup(secrets);
 	char *rest = NULL;
 	Signer *first = NULL;
 	Signer **link = &first;
@@ -84,7 +87,7 @@ signer_create(const char *secrets)
 			first = NULL;
 			break;
 		}
-		*link = xalloc(sizeof(Signer));
+		*link = pg_malloc0(sizeof(Signer));
 		(*link)->hmac = hmac;
 		link = &(*link)->next;
 	}
@@ -112,7 +115,7 @@ add_bytes(EVP_MAC_CTX *hmac, const char *bytes, size_t length)
 }
 
 void
-signer_sign(Signer *signer, const Event *event, const char *timestamp, Buffer *header)
+signer_sign(Signer *signer, const Event *event, const char *timestamp, StringInfo header)
 {
 	for (; signer != NULL; signer = signer->next)
 	{
@@ -127,9 +130,9 @@ signer_sign(Signer *signer, const Event *event, const char *timestamp, Buffer *h
 					  EVP_MAC_final(hmac, digest, &length, sizeof(digest)));
 		EVP_MAC_CTX_free(hmac);
 
-		buffer_append_text(header, "v1,");
-		buffer_append_base64(header, digest, length);
+		appendStringInfoString(header, "v1,");
+		text_append_base64(header, digest, length);
 		if (signer->next != NULL)
-			buffer_append_char(header, ' ');
+			appendStringInfoChar(header, ' ');
 	}
 }

@@ -5,7 +5,7 @@
 #ifndef RELAY_SIGNATURE_H
 #define RELAY_SIGNATURE_H
 
-#include "relay/buffer.h"
+#include "relay/text.h"
 #include "relay/event.h"
 
 typedef struct Signer Signer;
@@ -18,6 +18,6 @@ extern Signer *signer_create(const char *secrets);
 extern void signer_destroy(Signer *signer);
 
 /* Appends the value of the webhook-signature header. */
-extern void signer_sign(Signer *signer, const Event *event, const char *timestamp, Buffer *header);
+extern void signer_sign(Signer *signer, const Event *event, const char *timestamp, StringInfo header);
 
 #endif

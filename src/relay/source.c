@@ -6,9 +6,9 @@
  * chosen afresh from the state of the deliveries, and that state changes only
  * when a result arrives. So a statement that is lost is simply chosen again.
  */
-#include "relay/source.h"
+#include "postgres_fe.h"
 
-#include <stdio.h>
+#include "relay/source.h"
 
 #include "relay/dispatch.h"
 #include "relay/loop.h"
@@ -160,7 +160,7 @@ on_nacked(PGresult *result)
 static bool
 ack_confirmed_events(Delivery *delivery)
 {
-	Buffer ids = {0};
+	StringInfoData ids = {0};
 
 	if (delivery->confirmed == delivery->confirmed_at_last_ack)
 		return false;
@@ -172,20 +172,20 @@ ack_confirmed_events(Delivery *delivery)
 	for (int i = 0; i < delivery->count; i++)
 	{
 		if (delivery->events[i].is_in_ack)
-			array_literal_append(&ids, delivery->events[i].event.id);
+			text_append_array_element(&ids, delivery->events[i].event.id);
 	}
 	confirmed_when_sent = delivery->confirmed;
 	RUN(on_partly_acked, delivery, "SELECT outbox.ack($1, $2)", delivery->id, ids.data);
-	buffer_free(&ids);
+	text_free(&ids);
 	return true;
 }
 
 static void
 nack_refused_events(Delivery *delivery)
 {
-	Buffer ids = {0};
-	Buffer reasons = {0};
-	Buffer at_once = {0};
+	StringInfoData ids = {0};
+	StringInfoData reasons = {0};
+	StringInfoData at_once = {0};
 
 	for (int i = 0; i < delivery->count; i++)
 	{
@@ -193,18 +193,18 @@ nack_refused_events(Delivery *delivery)
 
 		if (leased->state != EVENT_REFUSED)
 			continue;
-		array_literal_append(&ids, leased->event.id);
-		array_literal_append(&reasons, leased->reason);
-		array_literal_append(&at_once, leased->skips_backoff ? "t" : "f");
+		text_append_array_element(&ids, leased->event.id);
+		text_append_array_element(&reasons, leased->reason);
+		text_append_array_element(&at_once, leased->skips_backoff ? "t" : "f");
 	}
 	RUN(on_nacked, delivery,
 		"SELECT outbox.nack($1, array_agg(id), reason, CASE WHEN at_once THEN interval '0' END) "
 		"FROM unnest($2::uuid[], $3::text[], $4::boolean[]) refused(id, reason, at_once) "
 		"GROUP BY reason, at_once",
 		delivery->id, ids.data, reasons.data, at_once.data);
-	buffer_free(&ids);
-	buffer_free(&reasons);
-	buffer_free(&at_once);
+	text_free(&ids);
+	text_free(&reasons);
+	text_free(&at_once);
 }
 
 /* Sends the next of up to three statements: ack, nack, release. */
@@ -227,7 +227,7 @@ is_due(int64_t time_ms)
 {
 	if (now_ms() >= time_ms)
 		return true;
-	loop_wake_at(time_ms);
+	waiter_wake_at(loop_waiter(), time_ms);
 	return false;
 }
 
@@ -267,6 +267,8 @@ on_leased(PGresult *result)
 		return;
 	}
 	subject = delivery_create(result);
+	for (int i = 0; i < subject->count; i++)
+		subject->events[i].event.subscription = options->subscription;
 	on_extended(result);
 	subject->ack_at = now_ms() + PARTIAL_ACK_INTERVAL_MS;
 	dispatch_accept(subject);

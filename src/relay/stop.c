@@ -2,10 +2,11 @@
  * stop.c
  *	  Why and how urgently the relay is ending.
  */
+#include "postgres_fe.h"
+
 #include "relay/stop.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
 #include "relay/loop.h"
 
@@ -16,7 +17,6 @@ static void
 handle_stop_signal(int unused)
 {
 	signal_count = signal_count == 0 ? 1 : 2;
-	loop_wake();
 }
 
 void
@@ -47,7 +47,7 @@ stop_with_error(ExitCode code, const char *format, ...)
 	log_error("%s", reason);
 	free(reason);
 	exit_code = code;
-	loop_wake_at(0);
+	waiter_wake_at(loop_waiter(), 0);
 }
 
 bool

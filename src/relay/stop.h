@@ -12,7 +12,7 @@
 extern void stop_catch_signals(void);
 
 /* Logs the first error only, which also sets the exit code. */
-extern void stop_with_error(ExitCode code, const char *format, ...) PRINTF_LIKE(2, 3);
+extern void stop_with_error(ExitCode code, const char *format, ...) pg_attribute_printf(2, 3);
 
 extern bool stop_is_requested(void);
 

@@ -2,13 +2,13 @@
  * url.c
  *	  A broker's URL, its parameters, and {topic} templates.
  */
+#include "postgres_fe.h"
+
 #include "relay/url.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
+
+#include "relay/log.h"
 
 #define TOPIC_PLACEHOLDER "{topic}"
 #define BAD_ESCAPE "a \"%\" must be followed by two hexadecimal digits, other than 00"
@@ -39,7 +39,7 @@ split(char *text, char separator)
 static bool
 decode(const char *text, char **result)
 {
-	char *out = *result = xalloc(strlen(text) + 1);
+	char *out = *result = pg_malloc0(strlen(text) + 1);
 
 	while (*text != '\0')
 	{
@@ -85,7 +85,7 @@ parse_host(char *text, UrlHost *host)
 	if (port != NULL && !(isdigit((unsigned char) *port) && parse_integer(port, 1, 65535, &number)))
 		return "a port must be a number from 1 to 65535; "
 			   "in a password, write \"?\" as %3F";
-	*host = (UrlHost){xstrdup(text), (int) number};
+	*host = (UrlHost){pg_strdup(text), (int) number};
 	return NULL;
 }
 
@@ -105,7 +105,7 @@ parse_authority(char *text, Url *url)
 		text = at_sign + 1;
 	}
 
-	url->host_list = xstrdup(text);
+	url->host_list = pg_strdup(text);
 	while (text != NULL)
 	{
 		char *rest = split(text, ',');
@@ -114,7 +114,7 @@ parse_authority(char *text, Url *url)
 
 		if (problem != NULL)
 			return problem;
-		url->hosts = xrealloc(url->hosts, (size_t) (url->host_count + 1) * sizeof(UrlHost));
+		url->hosts = pg_realloc(url->hosts, (size_t) (url->host_count + 1) * sizeof(UrlHost));
 		url->hosts[url->host_count++] = host;
 		text = rest;
 	}
@@ -130,7 +130,7 @@ parse_parameter(char *text, Url *url)
 	if (value == NULL || *text == '\0')
 		return "a parameter must be written as name=value";
 	url->parameters =
-		xrealloc(url->parameters, (size_t) (url->parameter_count + 1) * sizeof(UrlParameter));
+		pg_realloc(url->parameters, (size_t) (url->parameter_count + 1) * sizeof(UrlParameter));
 	parameter = &url->parameters[url->parameter_count++];
 	*parameter = (UrlParameter){0};
 	if (!decode(text, &parameter->name) || !decode(value, &parameter->value))
@@ -159,7 +159,7 @@ parse_in_place(char *text, Url *url)
 		return "write \"#\" as %23";
 	for (char *at = text; *at != '\0'; at++)
 		*at = (char) tolower((unsigned char) *at);
-	url->scheme = xstrdup(text);
+	url->scheme = pg_strdup(text);
 
 	query = split(authority, '?');
 	path = split(authority, '/');
@@ -184,7 +184,7 @@ parse_in_place(char *text, Url *url)
 const char *
 url_try_parse(const char *text, Url *url)
 {
-	char *copy = xstrdup(text);
+	char *copy = pg_strdup(text);
 	const char *problem;
 
 	*url = (Url){0};
@@ -199,7 +199,7 @@ url_parse(const char *text, Url *url)
 	const char *problem = url_try_parse(text, url);
 
 	if (problem != NULL)
-		fatal(EXIT_USAGE, "invalid --sink URL: %s", problem);
+		bad_setting("invalid --sink URL: %s", problem);
 	log_hide(url->password);
 }
 
@@ -244,7 +244,7 @@ url_integer(Url *url, const char *name, long fallback, long min, long max)
 	long result = fallback;
 
 	if (text != NULL && !parse_integer(text, min, max, &result))
-		fatal(EXIT_USAGE, "--sink parameter \"%s\" must be a number from %ld to %ld", name, min,
+		bad_setting("--sink parameter \"%s\" must be a number from %ld to %ld", name, min,
 			  max);
 	return result;
 }
@@ -262,22 +262,21 @@ url_boolean(Url *url, const char *name, bool fallback)
 		if (strcasecmp(text, words[i]) == 0)
 			return i % 2 == 1;
 	}
-	fatal(EXIT_USAGE, "--sink parameter \"%s\" must be true or false", name);
+	bad_setting("--sink parameter \"%s\" must be true or false", name);
 }
 
 const char *
 url_template(Url *url, const char *name)
 {
 	const char *template = url_parameter(url, name, TOPIC_PLACEHOLDER);
-	Buffer sample = {0};
+	StringInfoData sample = {0};
 	bool is_valid;
 
 	/* A misspelt placeholder would send every event to one wrong place. */
 	is_valid = *template != '\0' && !strpbrk(template_expand(&sample, template, ""), "{}");
-	buffer_free(&sample);
+	text_free(&sample);
 	if (!is_valid)
-		fatal(EXIT_USAGE,
-			  "--sink parameter \"%s\" must be a name, with no braces but those of {topic}", name);
+		bad_setting("--sink parameter \"%s\" must be a name, with no braces but those of {topic}", name);
 	return template;
 }
 
@@ -287,23 +286,23 @@ url_check_all_used(const Url *url)
 	for (int i = 0; i < url->parameter_count; i++)
 	{
 		if (!url->parameters[i].used)
-			fatal(EXIT_USAGE, "the %s sink has no parameter \"%s\"", url->scheme,
+			bad_setting("the %s sink has no parameter \"%s\"", url->scheme,
 				  url->parameters[i].name);
 	}
 }
 
 const char *
-template_expand(Buffer *buffer, const char *template, const char *topic)
+template_expand(StringInfo buffer, const char *template, const char *topic)
 {
 	const char *placeholder;
 
-	buffer_reset(buffer);
+	text_reset(buffer);
 	while ((placeholder = strstr(template, TOPIC_PLACEHOLDER)) != NULL)
 	{
-		buffer_append(buffer, template, (size_t) (placeholder - template));
-		buffer_append_text(buffer, topic);
+		appendBinaryStringInfo(buffer, template, (size_t) (placeholder - template));
+		appendStringInfoString(buffer, topic);
 		template = placeholder + strlen(TOPIC_PLACEHOLDER);
 	}
-	buffer_append_text(buffer, template);
+	appendStringInfoString(buffer, template);
 	return buffer->data;
 }

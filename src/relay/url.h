@@ -10,7 +10,7 @@
 #ifndef RELAY_URL_H
 #define RELAY_URL_H
 
-#include "relay/buffer.h"
+#include "relay/text.h"
 
 typedef struct UrlHost
 {
@@ -43,7 +43,7 @@ typedef struct Url
 extern const char *url_try_parse(const char *text, Url *url);
 extern void url_free(Url *url);
 
-/* The functions below end the program with EXIT_USAGE on bad input. */
+/* The functions below call bad_setting() on bad input. */
 
 /* Also hides the password from the log. */
 extern void url_parse(const char *text, Url *url);
@@ -60,7 +60,7 @@ extern const char *url_template(Url *url, const char *name);
 extern void url_check_all_used(const Url *url);
 
 /* Replaces the buffer's contents with the template for this topic; returns them. */
-extern const char *template_expand(Buffer *buffer, const char *template, const char *topic);
+extern const char *template_expand(StringInfo buffer, const char *template, const char *topic);
 
 /* Reads a decimal number that is the whole text and lies within the bounds. */
 extern bool parse_integer(const char *text, long min, long max, long *result);

@@ -12,17 +12,17 @@
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char *text = xstrndup((const char *) data, size);
+	char *text = pnstrdup((const char *) data, size);
 	Signer *signer = signer_create(text);
 
 	if (signer != NULL)
 	{
 		Event event = {.id = "id", .body = "{}", .body_length = 2};
-		Buffer header = {0};
+		StringInfoData header = {0};
 
 		signer_sign(signer, &event, "0", &header);
 		assert(strncmp(header.data, "v1,", 3) == 0 && strpbrk(header.data, "\r\n") == NULL);
-		buffer_free(&header);
+		text_free(&header);
 	}
 	signer_destroy(signer);
 	free(text);

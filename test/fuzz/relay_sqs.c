@@ -23,8 +23,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (is_accepted(parse_as_queue, data, size))
 		assert(is_printable_ascii(sink.signing.data) && is_printable_ascii(sink.account));
 	url_free(&sink.url);
-	buffer_free(&sink.name);
-	buffer_free(&sink.signing);
+	text_free(&sink.name);
+	text_free(&sink.signing);
 	free(sink.account);
 	sink = (SqsSink){0};
 	return 0;

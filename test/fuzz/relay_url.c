@@ -13,7 +13,7 @@ static void
 parse_as_url(const char *text)
 {
 	Url url;
-	Buffer expanded = {0};
+	StringInfoData expanded = {0};
 
 	if (url_try_parse(text, &url) == NULL)
 	{
@@ -22,7 +22,7 @@ parse_as_url(const char *text)
 			assert(url.hosts[i].name[0] != '\0' && url.hosts[i].port <= 65535);
 		template_expand(&expanded, url.path, url.scheme);
 	}
-	buffer_free(&expanded);
+	text_free(&expanded);
 	url_free(&url);
 }
 
@@ -31,22 +31,22 @@ static void
 parse_as_password(const char *text)
 {
 	Url url;
-	Buffer written = {0};
+	StringInfoData written = {0};
 	const char *problem;
 
-	buffer_append_text(&written, "amqp://user:");
-	buffer_append_percent_encoded(&written, text, is_plain_in_url);
-	buffer_append_text(&written, "@host");
+	appendStringInfoString(&written, "amqp://user:");
+	text_append_percent_encoded(&written, text, is_plain_in_url);
+	appendStringInfoString(&written, "@host");
 	problem = url_try_parse(written.data, &url);
 	assert(problem == NULL && strcmp(url.password, text) == 0);
-	buffer_free(&written);
+	text_free(&written);
 	url_free(&url);
 }
 
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char *text = xstrndup((const char *) data, size);
+	char *text = pnstrdup((const char *) data, size);
 
 	parse_as_url(text);
 	parse_as_password(text);

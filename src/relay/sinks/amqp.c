@@ -6,15 +6,14 @@
 
 /* Since 0.12 these headers warn that they have moved; 0.11 has no others. */
 #pragma GCC diagnostic ignored "-Wcpp"
+#include "postgres_fe.h"
+
 #include <amqp.h>
 #include <amqp_ssl_socket.h>
 #include <amqp_tcp_socket.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 #include <sys/socket.h>
 
 #include "relay/blocking.h"
@@ -48,14 +47,14 @@ typedef struct AmqpSink
 
 	/* Why the broker last closed the channel. */
 	int close_code;
-	Buffer close_text;
+	StringInfoData close_text;
 
 	/* A body of this size has cost a channel, so the next one travels alone. */
 	size_t suspect_bytes;
 
 	/* For building one message. */
-	Buffer name;
-	Buffer fields;
+	StringInfoData name;
+	StringInfoData fields;
 	size_t field_bytes;
 	amqp_pool_t pool;
 } AmqpSink;
@@ -91,8 +90,8 @@ note_close(AmqpSink *amqp, const amqp_method_t *method)
 	amqp_bytes_t text = is_channel ? channel->reply_text : connection->reply_text;
 
 	amqp->close_code = is_channel ? channel->reply_code : connection->reply_code;
-	buffer_reset(&amqp->close_text);
-	buffer_printf(&amqp->close_text, "%d %.*s", amqp->close_code, (int) text.len, (char *) text.bytes);
+	text_reset(&amqp->close_text);
+	appendStringInfo(&amqp->close_text, "%d %.*s", amqp->close_code, (int) text.len, (char *) text.bytes);
 	amqp->is_open &= is_channel;
 }
 
@@ -139,7 +138,7 @@ check_tls_files(const TlsFiles *tls)
 	const char *bad_file = socket ? load_tls_files(tls, socket) : NULL;
 
 	if (bad_file != NULL)
-		fatal(EXIT_USAGE, "could not load %s: it must be in PEM format", bad_file);
+		bad_setting("could not load %s: it must be in PEM format", bad_file);
 	amqp_destroy_connection(connection);
 }
 
@@ -227,7 +226,7 @@ add_field(AmqpSink *amqp, const char *prefix, const EventHeader *header)
 	if (field.key.bytes == NULL)
 		return false;
 	stpcpy(stpcpy(field.key.bytes, prefix), header->name);
-	buffer_append(&amqp->fields, &field, sizeof(field));
+	appendBinaryStringInfo(&amqp->fields, (const char *) &field, sizeof(field));
 	amqp->field_bytes = bytes;
 	return true;
 }
@@ -253,7 +252,7 @@ build_properties(AmqpSink *amqp, const Event *event, amqp_basic_properties_t *pr
 	EventHeader header = {0};
 
 	recycle_amqp_pool(&amqp->pool);
-	buffer_reset(&amqp->fields);
+	text_reset(&amqp->fields);
 	amqp->field_bytes = 0;
 	for (const EventHeader *attribute = cloudevent_attributes(event); attribute->name; attribute++)
 	{
@@ -272,7 +271,7 @@ build_properties(AmqpSink *amqp, const Event *event, amqp_basic_properties_t *pr
 		._flags = AMQP_BASIC_CONTENT_TYPE_FLAG | AMQP_BASIC_HEADERS_FLAG | AMQP_BASIC_DELIVERY_MODE_FLAG |
 				  AMQP_BASIC_MESSAGE_ID_FLAG | AMQP_BASIC_TIMESTAMP_FLAG | AMQP_BASIC_TYPE_FLAG,
 		.content_type = amqp_cstring_bytes(cloudevent_content_type(event)),
-		.headers = {(int) (amqp->fields.length / sizeof(amqp_table_entry_t)), (void *) amqp->fields.data},
+		.headers = {(int) (amqp->fields.len / sizeof(amqp_table_entry_t)), (void *) amqp->fields.data},
 		.delivery_mode = AMQP_DELIVERY_PERSISTENT,
 		.message_id = amqp_cstring_bytes(event->id),
 		.timestamp = (uint64_t) Max(event->published_at / 1000000, 0),
@@ -293,7 +292,7 @@ publish(AmqpSink *amqp, BatchEntry *entry)
 	amqp_basic_properties_t properties;
 	int status;
 
-	if (amqp->name.length > MAX_SHORT_STRING)
+	if (amqp->name.len > MAX_SHORT_STRING)
 		entry_fail(entry, OUTCOME_CANNOT_CARRY, "the routing key is longer than %d bytes", MAX_SHORT_STRING);
 	else if (!build_properties(amqp, event, &properties))
 		entry_fail(entry, OUTCOME_REFUSED, "the headers do not fit in the broker's frame_max of %d bytes",
@@ -499,9 +498,9 @@ amqp_destroy(BlockingSink *sink)
 {
 	AmqpSink *amqp = (AmqpSink *) sink;
 
-	buffer_free(&amqp->close_text);
-	buffer_free(&amqp->name);
-	buffer_free(&amqp->fields);
+	text_free(&amqp->close_text);
+	text_free(&amqp->name);
+	text_free(&amqp->fields);
 	empty_amqp_pool(&amqp->pool);
 }
 
@@ -509,26 +508,26 @@ Sink *
 amqp_sink_open(const char *text, const SinkOptions *options)
 {
 	static const BlockingMethods methods = {amqp_connect, amqp_deliver, amqp_disconnect, amqp_destroy};
-	AmqpSink *amqp = xalloc(sizeof(AmqpSink));
+	AmqpSink *amqp = pg_malloc0(sizeof(AmqpSink));
 	Url *url = &amqp->base.url;
 
 	url_parse(text, url);
-	broker_read_password(url, "OUTBOX_AMQP_PASSWORD");
+	broker_read_password(url, options, "OUTBOX_AMQP_PASSWORD");
 	amqp->uses_tls = strcmp(url->scheme, "amqps") == 0;
 	amqp->tls = broker_tls_files(url, amqp->uses_tls);
 	if (amqp->uses_tls)
 		check_tls_files(&amqp->tls);
 	if (url->user != NULL && url->password == NULL)
-		fatal(EXIT_USAGE, "the amqp URL has a user and no password: write user:password@, or set OUTBOX_AMQP_PASSWORD");
+		bad_setting("the amqp URL has a user and no password: write user:password@, or set OUTBOX_AMQP_PASSWORD");
 	amqp->logs_in_by_certificate = amqp->tls.cert != NULL && url->user == NULL && url->password == NULL;
 	amqp->exchange = url_parameter(url, "exchange", "");
 	amqp->routing_key = url_template(url, "routing_key");
 	url_check_all_used(url);
 	if (strpbrk(amqp->exchange, "{}") != NULL)
-		fatal(EXIT_USAGE, "--sink parameter \"exchange\" names one exchange: {topic} belongs in \"routing_key\"");
+		bad_setting("--sink parameter \"exchange\" names one exchange: {topic} belongs in \"routing_key\"");
 	if (strlen(amqp->exchange) > MAX_SHORT_STRING || strlen(url->path) > MAX_SHORT_STRING ||
 		strlen(template_expand(&amqp->name, amqp->routing_key, "t")) > MAX_SHORT_STRING)
-		fatal(EXIT_USAGE, "the virtual host, \"exchange\" and \"routing_key\" have at most %d bytes each",
+		bad_setting("the virtual host, \"exchange\" and \"routing_key\" have at most %d bytes each",
 			  MAX_SHORT_STRING);
 
 	amqp->suspect_bytes = SIZE_MAX;

@@ -4,9 +4,8 @@
  *
  * A webhook's URL often holds a token, so messages show only its host.
  */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include "postgres_fe.h"
+
 #include <time.h>
 #include <unistd.h>
 
@@ -28,8 +27,8 @@ typedef struct HttpSink
 	char *host;
 	char *authorization; /* or NULL */
 	Signer *signer;		 /* or NULL */
-	Buffer name;
-	Buffer value;
+	StringInfoData name;
+	StringInfoData value;
 
 	/* See may_be_misconfigured(). */
 	bool has_confirmed;
@@ -50,11 +49,11 @@ add_attributes(HttpSink *http, HttpRequest *request, const Event *event)
 {
 	for (const EventHeader *attribute = cloudevent_attributes(event); attribute->name; attribute++)
 	{
-		buffer_reset(&http->name);
-		buffer_append_text(&http->name, "ce-");
-		buffer_append_text(&http->name, attribute->name);
-		buffer_reset(&http->value);
-		buffer_append_percent_encoded(&http->value, attribute->value, is_plain_in_header);
+		text_reset(&http->name);
+		appendStringInfoString(&http->name, "ce-");
+		appendStringInfoString(&http->name, attribute->name);
+		text_reset(&http->value);
+		text_append_percent_encoded(&http->value, attribute->value, is_plain_in_header);
 		http_add_header(request, http->name.data, http->value.data);
 
 		/* Tracing libraries look for these two without the prefix. */
@@ -70,7 +69,7 @@ add_signature(HttpSink *http, HttpRequest *request, const Event *event)
 	char timestamp[24];
 
 	(void) snprintf(timestamp, sizeof(timestamp), "%lld", (long long) time(NULL));
-	buffer_reset(&http->value);
+	text_reset(&http->value);
 	signer_sign(http->signer, event, timestamp, &http->value);
 	http_add_header(request, "webhook-id", event->id);
 	http_add_header(request, "webhook-timestamp", timestamp);
@@ -115,19 +114,19 @@ may_be_misconfigured(HttpSink *http, const Event *event)
 }
 
 static void
-honour_retry_after(const HttpRequest *request)
+honour_retry_after(HttpSink *http, const HttpRequest *request)
 {
 	curl_off_t seconds = 0;
 
 	curl_easy_getinfo(request->curl, CURLINFO_RETRY_AFTER, &seconds);
 	if (seconds > 0)
-		sink_pause(1000 * Min(seconds, MAX_RETRY_AFTER_SECONDS));
+		sink_pause(&http->sink, 1000 * Min(seconds, MAX_RETRY_AFTER_SECONDS));
 }
 
 static void
 report_status(HttpSink *http, const HttpRequest *request, Event *event)
 {
-	void (*report)(Event *, const char *, ...) PRINTF_LIKE(2, 3) = sink_down;
+	void (*report)(Event *, const char *, ...) pg_attribute_printf(2, 3) = sink_down;
 
 	switch (request->status)
 	{
@@ -149,9 +148,9 @@ report_status(HttpSink *http, const HttpRequest *request, Event *event)
 			break;
 	}
 	report(event, "%s answered HTTP %ld%s%.*s", http->host, request->status,
-		   request->answer.length > 0 ? ": " : "", QUOTED_ANSWER_BYTES, request->answer.data);
+		   request->answer.len > 0 ? ": " : "", QUOTED_ANSWER_BYTES, request->answer.data);
 	if (report != sink_refused)
-		honour_retry_after(request);
+		honour_retry_after(http, request);
 }
 
 static void
@@ -185,7 +184,7 @@ on_finished(void *owner, HttpRequest *request)
 static void
 http_flush(Sink *sink)
 {
-	http_client_flush(((HttpSink *) sink)->client);
+	/* The client has started each request already. */
 }
 
 static void
@@ -203,8 +202,8 @@ http_close(Sink *sink)
 	signer_destroy(http->signer);
 	curl_free(http->host);
 	free(http->authorization);
-	buffer_free(&http->name);
-	buffer_free(&http->value);
+	text_free(&http->name);
+	text_free(&http->value);
 	free(http);
 }
 
@@ -232,7 +231,7 @@ check_url(const char *url)
 	if (code == CURLUE_OK)
 		code = curl_url_get(parsed, CURLUPART_HOST, &host, 0);
 	if (code != CURLUE_OK)
-		fatal(EXIT_USAGE, "invalid --sink URL: %s", curl_url_strerror(code));
+		bad_setting("invalid --sink URL: %s", curl_url_strerror(code));
 
 	/* Error pages like to quote the request. */
 	hide_url_part(parsed, CURLUPART_PASSWORD, CURLU_URLDECODE);
@@ -243,19 +242,19 @@ check_url(const char *url)
 }
 
 static void
-read_secrets(HttpSink *http)
+read_secrets(HttpSink *http, const SinkOptions *options)
 {
-	char *secret = secret_read("OUTBOX_WEBHOOK_SECRET");
+	char *secret = secret_read(options, "OUTBOX_WEBHOOK_SECRET");
 
 	if (secret != NULL && (http->signer = signer_create(secret)) == NULL)
-		fatal(EXIT_USAGE, "OUTBOX_WEBHOOK_SECRET must be \"whsec_\" followed by base64");
+		bad_setting("OUTBOX_WEBHOOK_SECRET must be \"whsec_\" followed by base64");
 	free(secret);
 
-	http->authorization = secret_read("OUTBOX_WEBHOOK_AUTHORIZATION");
+	http->authorization = secret_read(options, "OUTBOX_WEBHOOK_AUTHORIZATION");
 	if (http->authorization == NULL)
 		return;
 	if (!is_printable_ascii(http->authorization))
-		fatal(EXIT_USAGE, "OUTBOX_WEBHOOK_AUTHORIZATION must be one line of printable ASCII");
+		bad_setting("OUTBOX_WEBHOOK_AUTHORIZATION must be one line of printable ASCII");
 	if (strchr(http->authorization, ' ') != NULL)
 		log_hide(strchr(http->authorization, ' ') + 1);
 }
@@ -270,14 +269,14 @@ find_ca_file(void)
 	if (path == NULL || *path == '\0')
 		return NULL;
 	if (access(path, R_OK) != 0)
-		fatal(EXIT_USAGE, "could not read %s \"%s\": %s", variable, path, strerror(errno));
+		bad_setting("could not read %s \"%s\": %s", variable, path, strerror(errno));
 	return path;
 }
 
 Sink *
 http_sink_open(const char *url, const SinkOptions *options)
 {
-	HttpSink *http = xalloc(sizeof(HttpSink));
+	HttpSink *http = pg_malloc0(sizeof(HttpSink));
 
 	http->sink = (Sink){
 		.send = http_send,
@@ -287,8 +286,9 @@ http_sink_open(const char *url, const SinkOptions *options)
 		.max_in_flight = options->concurrency ? options->concurrency : DEFAULT_CONCURRENCY,
 	};
 	http->host = check_url(url);
-	read_secrets(http);
+	read_secrets(http, options);
 	http->client = http_client_create(&(HttpSettings){
+		.waiter = options->waiter,
 		.url = url,
 		.ca_file = find_ca_file(),
 		.timeout_ms = options->timeout_ms,

@@ -6,12 +6,10 @@
  * librdkafka has threads of its own. Its reports, errors and log lines all go
  * to one queue, which the main thread serves.
  */
+#include "postgres_fe.h"
+
 #include <ctype.h>
 #include <librdkafka/rdkafka.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 #include <syslog.h>
 
 #include "relay/broker.h"
@@ -23,7 +21,6 @@
 #define MAX_TOPIC_BYTES 249
 #define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define PROPERTIES_VARIABLE "OUTBOX_KAFKA_PROPERTIES"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define ERROR_SIZE 512
 #define RECONNECT_GRACE_MS 2000
 
@@ -31,7 +28,7 @@ typedef struct KafkaSink
 {
 	Sink sink;
 	Url url;
-	Buffer broker;
+	StringInfoData broker;
 	const char *topic;
 	rd_kafka_conf_t *conf;
 	bool is_debugging;
@@ -43,7 +40,7 @@ typedef struct KafkaSink
 	bool has_confirmed;
 	bool has_lost_brokers; /* since the last confirmation */
 	int64_t outage_at;	   /* when to report that, or 0 */
-	Buffer last_error;	   /* says why messages time out */
+	StringInfoData last_error;	   /* says why messages time out */
 
 	/*
 	 * A broker refuses a whole batch for the sake of one record. Its events
@@ -53,19 +50,20 @@ typedef struct KafkaSink
 	EventQueue suspects;
 	const Event *on_trial;
 
-	Buffer name;
+	StringInfoData name;
 } KafkaSink;
 
 static void
 report(KafkaSink *kafka, Event *event, Outcome outcome, const char *problem)
 {
-	Buffer reason = {0};
+	StringInfoData reason = {0};
 
-	buffer_printf(&reason, "topic \"%s\": %s", template_expand(&kafka->name, kafka->topic, event->topic), problem);
-	if (outcome == OUTCOME_DOWN && kafka->last_error.length > 0)
-		buffer_printf(&reason, " (%s)", kafka->last_error.data);
+	text_reset(&reason);
+	appendStringInfo(&reason, "topic \"%s\": %s", template_expand(&kafka->name, kafka->topic, event->topic), problem);
+	if (outcome == OUTCOME_DOWN && kafka->last_error.len > 0)
+		appendStringInfo(&reason, " (%s)", kafka->last_error.data);
 	broker_report(event, outcome, kafka->broker.data, reason.data);
-	buffer_free(&reason);
+	text_free(&reason);
 }
 
 static bool
@@ -108,7 +106,7 @@ on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *argum
 		kafka->has_confirmed = true;
 		kafka->has_lost_brokers = false;
 		kafka->outage_at = 0;
-		kafka->last_error.length = 0;
+		kafka->last_error.len = 0;
 		sink_confirmed(event);
 	}
 	else if (is_about_a_record(message->err) && !was_alone)
@@ -130,15 +128,15 @@ on_error(rd_kafka_t *producer, int error, const char *reason, void *argument)
 {
 	KafkaSink *kafka = argument;
 
-	if (error != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || kafka->last_error.length == 0)
+	if (error != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || kafka->last_error.len == 0)
 	{
-		buffer_reset(&kafka->last_error);
-		buffer_append_text(&kafka->last_error, reason);
+		text_reset(&kafka->last_error);
+		appendStringInfoString(&kafka->last_error, reason);
 	}
 
 	/* Say so now, and not when messages time out. */
 	if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && (kafka->in_producer > 0 || !kafka->has_confirmed))
-		broker_report(NULL, OUTCOME_DOWN, kafka->broker.data, kafka->last_error.data);
+		sink_outage(&kafka->sink, "%s: %s", kafka->broker.data, kafka->last_error.data);
 	else if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 		kafka->has_lost_brokers = true;
 }
@@ -157,11 +155,11 @@ watch_lost_brokers(KafkaSink *kafka)
 	}
 	if (kafka->outage_at == 0)
 		kafka->outage_at = now_ms() + RECONNECT_GRACE_MS;
-	loop_wake_at(kafka->outage_at);
+	waiter_wake_at(kafka->sink.waiter, kafka->outage_at);
 	if (now_ms() >= kafka->outage_at)
 	{
 		kafka->has_lost_brokers = false;
-		broker_report(NULL, OUTCOME_DOWN, kafka->broker.data, kafka->last_error.data);
+		sink_outage(&kafka->sink, "%s: %s", kafka->broker.data, kafka->last_error.data);
 	}
 }
 
@@ -175,15 +173,15 @@ on_log(const rd_kafka_t *producer, int level, const char *facility, const char *
 		log_info("librdkafka: %s: %s", facility, line);
 	else if (level <= LOG_WARNING)
 	{
-		buffer_reset(&kafka->last_error);
-		buffer_append_text(&kafka->last_error, line);
+		text_reset(&kafka->last_error);
+		appendStringInfoString(&kafka->last_error, line);
 	}
 }
 
 static void
-on_queue_filled(rd_kafka_t *producer, void *unused)
+on_queue_filled(rd_kafka_t *producer, void *waiter)
 {
-	loop_wake();
+	waiter_wake(waiter);
 }
 
 static bool
@@ -196,13 +194,13 @@ start_producer(KafkaSink *kafka)
 	if (kafka->producer == NULL)
 	{
 		rd_kafka_conf_destroy(conf);
-		buffer_reset(&kafka->last_error);
-		buffer_append_text(&kafka->last_error, error);
+		text_reset(&kafka->last_error);
+		appendStringInfoString(&kafka->last_error, error);
 		return false;
 	}
 	rd_kafka_set_log_queue(kafka->producer, NULL);
 	kafka->queue = rd_kafka_queue_get_main(kafka->producer);
-	rd_kafka_queue_cb_event_enable(kafka->queue, on_queue_filled, NULL);
+	rd_kafka_queue_cb_event_enable(kafka->queue, on_queue_filled, kafka->sink.waiter);
 	return true;
 }
 
@@ -343,7 +341,7 @@ kafka_collect(Sink *sink)
 	/* A producer that has lost track of its sequence numbers fails every message from then on. */
 	if (kafka->in_producer == 0 && rd_kafka_fatal_error(kafka->producer, error, sizeof(error)))
 	{
-		broker_report(NULL, OUTCOME_DOWN, kafka->broker.data, error);
+		sink_outage(&kafka->sink, "%s: %s", kafka->broker.data, error);
 		stop_producer(kafka);
 	}
 }
@@ -356,9 +354,9 @@ kafka_close(Sink *sink)
 	stop_producer(kafka);
 	rd_kafka_conf_destroy(kafka->conf);
 	url_free(&kafka->url);
-	buffer_free(&kafka->broker);
-	buffer_free(&kafka->last_error);
-	buffer_free(&kafka->name);
+	text_free(&kafka->broker);
+	text_free(&kafka->last_error);
+	text_free(&kafka->name);
 	free(kafka);
 }
 
@@ -370,7 +368,7 @@ set_property(rd_kafka_conf_t *conf, const char *name, const char *value)
 	if (strstr(name, "password") || strstr(name, "secret") || strstr(name, "key.pem") || strstr(name, ".config"))
 		log_hide(value);
 	if (rd_kafka_conf_set(conf, name, value, error, sizeof(error)) != RD_KAFKA_CONF_OK)
-		fatal(EXIT_USAGE, "invalid Kafka property \"%s\": %s", name, error);
+		bad_setting("invalid Kafka property \"%s\": %s", name, error);
 }
 
 static bool
@@ -439,15 +437,15 @@ set_properties_from_text(rd_kafka_conf_t *conf, char *text)
 
 		/* Such a line may be a secret, so it is not quoted. */
 		if (line == NULL || name[strspn(name, TOPIC_CHARACTERS)] != '\0')
-			fatal(EXIT_USAGE, "line %d of %s is not name=value", number, PROPERTIES_VARIABLE);
+			bad_setting("line %d of %s is not name=value", number, PROPERTIES_VARIABLE);
 		set_property(conf, name, trim(line));
 	}
 }
 
 static void
-set_user_properties(rd_kafka_conf_t *conf, Url *url)
+set_user_properties(rd_kafka_conf_t *conf, Url *url, const SinkOptions *options)
 {
-	char *text = secret_read(PROPERTIES_VARIABLE);
+	char *text = secret_read(options, PROPERTIES_VARIABLE);
 
 	if (text != NULL)
 		set_properties_from_text(conf, text);
@@ -458,7 +456,7 @@ set_user_properties(rd_kafka_conf_t *conf, Url *url)
 			set_property(conf, url->parameters[i].name, url->parameters[i].value);
 	}
 
-	broker_read_password(url, "OUTBOX_KAFKA_PASSWORD");
+	broker_read_password(url, options, "OUTBOX_KAFKA_PASSWORD");
 	if (url->user != NULL)
 		set_property(conf, "sasl.username", url->user);
 	if (url->password != NULL)
@@ -469,31 +467,33 @@ static void
 check_properties(const rd_kafka_conf_t *conf)
 {
 	if (property_is(conf, "request.required.acks", "0"))
-		fatal(EXIT_USAGE, "Kafka property \"acks\" cannot be 0: events would be lost");
+		bad_setting("Kafka property \"acks\" cannot be 0: events would be lost");
 	if (property_is(conf, "delivery.report.only.error", "true"))
-		fatal(EXIT_USAGE, "Kafka property \"delivery.report.only.error\" cannot be used: no event would be confirmed");
+		bad_setting("Kafka property \"delivery.report.only.error\" cannot be used: no event would be confirmed");
 	if (!property_is(conf, "transactional.id", ""))
-		fatal(EXIT_USAGE, "Kafka property \"transactional.id\" cannot be used: the relay begins no transactions");
+		bad_setting("Kafka property \"transactional.id\" cannot be used: the relay begins no transactions");
 	if (!property_is(conf, "sasl.password", "") &&
 		(property_is(conf, "security.protocol", "plaintext") || property_is(conf, "security.protocol", "ssl")))
-		fatal(EXIT_USAGE, "a Kafka password needs \"security.protocol\" sasl_ssl or sasl_plaintext");
+		bad_setting("a Kafka password needs \"security.protocol\" sasl_ssl or sasl_plaintext");
 }
 
 Sink *
 kafka_sink_open(const char *text, const SinkOptions *options)
 {
-	KafkaSink *kafka = xalloc(sizeof(KafkaSink));
+	KafkaSink *kafka = pg_malloc0(sizeof(KafkaSink));
 	rd_kafka_conf_t *conf = kafka->conf = rd_kafka_conf_new();
 
 	url_parse(text, &kafka->url);
 	broker_check_no_path(&kafka->url, "topic");
-	buffer_printf(&kafka->broker, "kafka://%s", kafka->url.host_list);
+	text_reset(&kafka->last_error);
+	text_reset(&kafka->broker);
+	appendStringInfo(&kafka->broker, "kafka://%s", kafka->url.host_list);
 	kafka->topic = url_template(&kafka->url, "topic");
 	if (!is_topic_name(template_expand(&kafka->name, kafka->topic, "t")))
-		fatal(EXIT_USAGE, "--sink parameter \"topic\" can hold only letters, digits, \".\", \"_\", \"-\" and {topic}");
+		bad_setting("--sink parameter \"topic\" can hold only letters, digits, \".\", \"_\", \"-\" and {topic}");
 
 	set_defaults(conf, &kafka->url, options->timeout_ms);
-	set_user_properties(conf, &kafka->url);
+	set_user_properties(conf, &kafka->url, options);
 	check_properties(conf);
 	kafka->is_debugging = !property_is(conf, "debug", "");
 
@@ -502,8 +502,9 @@ kafka_sink_open(const char *text, const SinkOptions *options)
 	rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 	rd_kafka_conf_set_error_cb(conf, on_error);
 	rd_kafka_conf_set_log_cb(conf, on_log);
+	kafka->sink.waiter = options->waiter;
 	if (!start_producer(kafka))
-		fatal(EXIT_USAGE, "invalid Kafka properties: %s", kafka->last_error.data);
+		bad_setting("invalid Kafka properties: %s", kafka->last_error.data);
 
 	kafka->sink = (Sink){.send = kafka_send,
 						 .flush = kafka_flush,

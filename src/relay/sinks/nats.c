@@ -3,12 +3,10 @@
  *	  The sink for NATS JetStream: CloudEvents binary mode, confirmed by the
  *	  stream's ack, with the event's id as Nats-Msg-Id.
  */
-#include <errno.h>
+#include "postgres_fe.h"
+
 #include <nats/nats.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 #include <time.h>
 
 #include "relay/blocking.h"
@@ -35,8 +33,8 @@ typedef struct NatsSink
 	BlockingSink base;
 	const char *subject;
 	natsOptions *options;
-	Buffer name;
-	Buffer value;
+	StringInfoData name;
+	StringInfoData value;
 
 	/* Shared with the library's threads, under the mutex. */
 	pthread_mutex_t mutex;
@@ -233,21 +231,21 @@ set_attribute(NatsSink *nats, natsMsg *message, const EventHeader *attribute)
 	const char *found;
 
 	/* Escaping a character that needs none is allowed, and hides SERVER_HEADER. */
-	buffer_reset(&nats->value);
+	text_reset(&nats->value);
 	while ((found = strstr(text, SERVER_HEADER)) != NULL)
 	{
-		char *before = xstrndup(text, (size_t) (found - text));
+		char *before = pnstrdup(text, (size_t) (found - text));
 
-		buffer_append_percent_encoded(&nats->value, before, is_plain_in_header);
-		buffer_printf(&nats->value, "%%%02X", (unsigned int) *found);
+		text_append_percent_encoded(&nats->value, before, is_plain_in_header);
+		appendStringInfo(&nats->value, "%%%02X", (unsigned int) *found);
 		text = found + 1;
 		free(before);
 	}
-	buffer_append_percent_encoded(&nats->value, text, is_plain_in_header);
+	text_append_percent_encoded(&nats->value, text, is_plain_in_header);
 
-	buffer_reset(&nats->name);
-	buffer_append_text(&nats->name, "ce-");
-	buffer_append_text(&nats->name, attribute->name);
+	text_reset(&nats->name);
+	appendStringInfoString(&nats->name, "ce-");
+	appendStringInfoString(&nats->name, attribute->name);
 	return natsMsgHeader_Set(message, nats->name.data, nats->value.data);
 }
 
@@ -317,8 +315,8 @@ fail_forbidden(NatsSink *nats, const char *error)
 {
 	for (int i = 0; i < nats->count; i++)
 	{
-		buffer_reset(&nats->value);
-		buffer_printf(&nats->value, "Publish to \"%s\"",
+		text_reset(&nats->value);
+		appendStringInfo(&nats->value, "Publish to \"%s\"",
 					  template_expand(&nats->name, nats->subject, nats->entries[i].event->topic));
 		if (strstr(error, nats->value.data) == NULL)
 			continue;
@@ -436,29 +434,30 @@ nats_destroy(BlockingSink *sink)
 	nats_CloseAndWait(CLOSE_WAIT_MS);
 	pthread_cond_destroy(&nats->changed);
 	pthread_mutex_destroy(&nats->mutex);
-	buffer_free(&nats->name);
-	buffer_free(&nats->value);
+	text_free(&nats->name);
+	text_free(&nats->value);
 }
 
 static void
 check_option(natsStatus status, const char *what)
 {
 	if (status != NATS_OK)
-		fatal(EXIT_USAGE, "could not use %s for NATS: %s", what, error_text(status));
+		bad_setting("could not use %s for NATS: %s", what, error_text(status));
 }
 
 static void
 set_servers(natsOptions *options, const Url *url)
 {
-	const char **servers = xalloc((size_t) url->host_count * sizeof(char *));
+	const char **servers = pg_malloc0((size_t) url->host_count * sizeof(char *));
 
 	for (int i = 0; i < url->host_count; i++)
 	{
 		const UrlHost *host = &url->hosts[i];
 		bool is_ipv6 = strchr(host->name, ':') != NULL;
-		Buffer server = {0};
+		StringInfoData server = {0};
 
-		buffer_printf(&server, "nats://%s%s%s:%d", is_ipv6 ? "[" : "", host->name, is_ipv6 ? "]" : "",
+		text_reset(&server);
+		appendStringInfo(&server, "nats://%s%s%s:%d", is_ipv6 ? "[" : "", host->name, is_ipv6 ? "]" : "",
 					  host->port ? host->port : DEFAULT_PORT);
 		servers[i] = server.data;
 	}
@@ -469,16 +468,16 @@ set_servers(natsOptions *options, const Url *url)
 }
 
 static void
-set_credentials(natsOptions *options, Url *url)
+set_credentials(natsOptions *options, Url *url, const SinkOptions *sink_options)
 {
-	char *token = secret_read("OUTBOX_NATS_TOKEN");
+	char *token = secret_read(sink_options, "OUTBOX_NATS_TOKEN");
 	const char *credentials = broker_file(url, "creds_file");
 
-	broker_read_password(url, "OUTBOX_NATS_PASSWORD");
+	broker_read_password(url, sink_options, "OUTBOX_NATS_PASSWORD");
 	if ((url->user != NULL) + (token != NULL) + (credentials != NULL) > 1)
-		fatal(EXIT_USAGE, "give one of a user in the URL, OUTBOX_NATS_TOKEN and \"creds_file\"");
+		bad_setting("give one of a user in the URL, OUTBOX_NATS_TOKEN and \"creds_file\"");
 	if (url->password != NULL && url->user == NULL)
-		fatal(EXIT_USAGE, "OUTBOX_NATS_PASSWORD needs a user in the URL");
+		bad_setting("OUTBOX_NATS_PASSWORD needs a user in the URL");
 
 	if (url->password != NULL)
 		check_option(natsOptions_SetUserInfo(options, url->user, url->password), "the user");
@@ -512,7 +511,7 @@ nats_sink_open(const char *text, const SinkOptions *sink_options)
 {
 	static const BlockingMethods methods = {nats_connect, nats_deliver, nats_disconnect, nats_destroy,
 											nats_is_stale, nats_interrupt};
-	NatsSink *nats = xalloc(sizeof(NatsSink));
+	NatsSink *nats = pg_malloc0(sizeof(NatsSink));
 	Url *url = &nats->base.url;
 	const char *problem;
 	natsOptions *options;
@@ -522,11 +521,11 @@ nats_sink_open(const char *text, const SinkOptions *sink_options)
 	nats->subject = url_template(url, "subject");
 	problem = check_subject(template_expand(&nats->name, nats->subject, "t"));
 	if (problem != NULL)
-		fatal(EXIT_USAGE, "--sink parameter \"subject\" cannot be a subject: %s", problem);
+		bad_setting("--sink parameter \"subject\" cannot be a subject: %s", problem);
 
 	check_option(natsOptions_Create(&options), "the library");
 	set_servers(options, url);
-	set_credentials(options, url);
+	set_credentials(options, url, sink_options);
 	set_tls(options, url);
 	url_check_all_used(url);
 

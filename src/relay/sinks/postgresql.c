@@ -9,8 +9,7 @@
  * An error that an event may have caused undoes the whole transaction. Its
  * first half is then tried alone, until the event stands by itself.
  */
-#include <stdlib.h>
-#include <string.h>
+#include "postgres_fe.h"
 
 #include "relay/connection.h"
 #include "relay/loop.h"
@@ -79,6 +78,7 @@ typedef struct PostgresqlSink
 {
 	Sink sink;
 	Connection connection;
+	bool has_started;
 	EventQueue waiting;
 	int transaction_limit; /* in events; lowered to find one that fails */
 
@@ -88,54 +88,54 @@ typedef struct PostgresqlSink
 	PGresult *error;
 	int64_t deadline;
 
-	Buffer arrays[ARRAY_COUNT];
+	StringInfoData arrays[ARRAY_COUNT];
 } PostgresqlSink;
 
 /* The binary form of arrays, which needs no quoting */
 
 static void
-append_big_endian(Buffer *array, uint64_t value, size_t length)
+append_big_endian(StringInfo array, uint64_t value, size_t length)
 {
 	unsigned char bytes[sizeof(value)];
 
 	for (size_t i = length; i > 0; i--, value >>= 8)
 		bytes[i - 1] = (unsigned char) value;
-	buffer_append(array, bytes, length);
+	appendBinaryStringInfo(array, (const char *) bytes, length);
 }
 
 static void
-begin_array(Buffer *array, unsigned int element_type, int count)
+begin_array(StringInfo array, unsigned int element_type, int count)
 {
 	/* dimensions, "may hold NULL", element type, length, lower bound */
 	const uint32_t header[] = {1, 1, element_type, (uint32_t) count, 1};
 
-	buffer_reset(array);
+	text_reset(array);
 	for (size_t i = 0; i < lengthof(header); i++)
 		append_big_endian(array, header[i], 4);
 }
 
 static void
-append_bytes(Buffer *array, const char *bytes, size_t length)
+append_bytes(StringInfo array, const char *bytes, size_t length)
 {
 	append_big_endian(array, bytes ? length : UINT32_MAX, 4);
 	if (bytes != NULL)
-		buffer_append(array, bytes, length);
+		appendBinaryStringInfo(array, bytes, length);
 }
 
 static void
-append_null(Buffer *array)
+append_null(StringInfo array)
 {
 	append_bytes(array, NULL, 0);
 }
 
 static void
-append_text(Buffer *array, const char *text)
+append_text(StringInfo array, const char *text)
 {
 	append_bytes(array, text, text ? strlen(text) : 0);
 }
 
 static void
-append_jsonb(Buffer *array, const char *text)
+append_jsonb(StringInfo array, const char *text)
 {
 	if (text == NULL)
 	{
@@ -143,19 +143,19 @@ append_jsonb(Buffer *array, const char *text)
 		return;
 	}
 	append_big_endian(array, strlen(text) + 1, 4);
-	buffer_append_char(array, 1); /* the format's version */
-	buffer_append_text(array, text);
+	appendStringInfoChar(array, 1); /* the format's version */
+	appendStringInfoString(array, text);
 }
 
 static void
-append_int64(Buffer *array, uint64_t value)
+append_int64(StringInfo array, uint64_t value)
 {
 	append_big_endian(array, sizeof(value), 4);
 	append_big_endian(array, value, sizeof(value));
 }
 
 static void
-append_event(Buffer *arrays, const Event *event)
+append_event(StringInfoData *arrays, const Event *event)
 {
 	append_text(&arrays[ARRAY_ID], event->id);
 	append_text(&arrays[ARRAY_TOPIC], event->topic);
@@ -190,7 +190,7 @@ send_statement(PostgresqlSink *target, const Event **next, int count)
 	for (int i = 0; i < ARRAY_COUNT; i++)
 	{
 		values[i] = target->arrays[i].data;
-		lengths[i] = (int) target->arrays[i].length;
+		lengths[i] = (int) target->arrays[i].len;
 		formats[i] = 1;
 	}
 	return PQsendQueryParams(target->connection.pg, import_sql, ARRAY_COUNT, NULL, values, lengths,
@@ -224,7 +224,7 @@ give_up_connection(PostgresqlSink *target, const char *reason)
 {
 	Event *event;
 
-	sink_down(NULL, "%s", reason);
+	sink_outage(&target->sink, "%s", reason);
 	while ((event = queue_pop(&target->sent)) || (event = queue_pop(&target->waiting)))
 		sink_down(event, "%s", reason);
 	connection_close(&target->connection);
@@ -268,12 +268,14 @@ postgresql_flush(Sink *sink)
 {
 	PostgresqlSink *target = (PostgresqlSink *) sink;
 
-	if (target->waiting.length > 0 && target->connection.pg == NULL)
+	/* Connect at the start, so that a wrong password shows even while there are no events. */
+	if (target->waiting.length > 0 || !target->has_started)
 		connection_start(&target->connection);
-	if (target->connection.is_ready && !target->is_busy)
+	target->has_started = true;
+	if (target->connection.pg != NULL && !target->is_busy)
 		begin_transaction(target);
 	if (target->is_busy)
-		loop_wake_at(target->deadline);
+		waiter_wake_at(sink->waiter, target->deadline);
 	connection_watch(&target->connection);
 }
 
@@ -305,7 +307,7 @@ handle_error(PostgresqlSink *target, const PGresult *error)
 	if (result_is_transient(error))
 		give_up_connection(target, message);
 	else if (result_is(error, "42") || result_is(error, "3F000"))
-		sink_fatal("%s", message);
+		sink_fatal(&target->sink, "%s", message);
 	else if (target->sent.length > 1)
 		retry_in_halves(target);
 	else if (is_about_event)
@@ -369,7 +371,7 @@ postgresql_collect(Sink *sink)
 			give_up_connection(target, "the database did not answer within --timeout");
 	}
 	else if (connection->failure == FAILURE_REJECTED && !connection->was_ever_ready)
-		sink_fatal("%s", connection->error.data);
+		sink_fatal(sink, "%s", connection->error.data);
 	else
 		give_up_connection(target, connection->error.data);
 }
@@ -380,10 +382,10 @@ postgresql_close(Sink *sink)
 	PostgresqlSink *target = (PostgresqlSink *) sink;
 
 	connection_close(&target->connection);
-	buffer_free(&target->connection.error);
+	text_free(&target->connection.error);
 	PQclear(target->error);
 	for (int i = 0; i < ARRAY_COUNT; i++)
-		buffer_free(&target->arrays[i]);
+		text_free(&target->arrays[i]);
 	free(target);
 }
 
@@ -393,7 +395,7 @@ postgresql_sink_open(const char *url, const SinkOptions *options)
 	PostgresqlSink *target;
 
 	conninfo_check("--sink", url);
-	target = xalloc(sizeof(PostgresqlSink));
+	target = pg_malloc0(sizeof(PostgresqlSink));
 	target->sink = (Sink){
 		.send = postgresql_send,
 		.flush = postgresql_flush,
@@ -402,10 +404,7 @@ postgresql_sink_open(const char *url, const SinkOptions *options)
 		.max_in_flight = options->concurrency ? options->concurrency : MAX_IN_FLIGHT,
 		.keeps_order = true,
 	};
-	target->connection = (Connection){.conninfo = url, .timeout_ms = options->timeout_ms};
+	target->connection = (Connection){.conninfo = url, .waiter = options->waiter, .timeout_ms = options->timeout_ms};
 	target->transaction_limit = TRANSACTION_EVENTS;
-
-	/* Connect now, so that a wrong password shows even while there are no events. */
-	connection_start(&target->connection);
 	return &target->sink;
 }

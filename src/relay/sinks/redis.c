@@ -2,10 +2,10 @@
  * redis.c
  *	  The sink for Redis streams: pipelined XADD, confirmed by the entry's id.
  */
+#include "postgres_fe.h"
+
 #include <hiredis/hiredis.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "relay/blocking.h"
 #include "relay/cloudevents.h"
@@ -20,8 +20,8 @@ typedef struct RedisSink
 	long max_length; /* 0: never trim */
 
 	redisContext *context;
-	Buffer name;
-	Buffer json;
+	StringInfoData name;
+	StringInfoData json;
 } RedisSink;
 
 /* Takes the result of redisCommand(). */
@@ -82,14 +82,14 @@ static bool
 append_xadd(RedisSink *redis, const Event *event)
 {
 	const char *stream = template_expand(&redis->name, redis->stream, event->topic);
-	Buffer *json = &redis->json;
+	StringInfo json = &redis->json;
 
-	buffer_reset(json);
+	text_reset(json);
 	cloudevent_append_json(json, event);
 	if (redis->max_length > 0)
 		return redisAppendCommand(redis->context, "XADD %s MAXLEN ~ %ld * event %b", stream,
-								  redis->max_length, json->data, json->length) == REDIS_OK;
-	return redisAppendCommand(redis->context, "XADD %s * event %b", stream, json->data, json->length) == REDIS_OK;
+								  redis->max_length, json->data, json->len) == REDIS_OK;
+	return redisAppendCommand(redis->context, "XADD %s * event %b", stream, json->data, json->len) == REDIS_OK;
 }
 
 /* OOM, LOADING, READONLY, MISCONF and their like are about the server. */
@@ -109,9 +109,9 @@ static bool
 connection_lost(RedisSink *redis, BatchEntry *entry)
 {
 	/* Past proto-max-bulk-len, which is 1 MiB or more, the server hangs up in mid-command. */
-	if (redis->json.length > MAX_BATCH_BYTES)
-		entry_fail(entry, OUTCOME_IN_DOUBT, "connection lost while sending %zu bytes (see proto-max-bulk-len): %s",
-				   redis->json.length, redis->context->errstr);
+	if (redis->json.len > MAX_BATCH_BYTES)
+		entry_fail(entry, OUTCOME_IN_DOUBT, "connection lost while sending %d bytes (see proto-max-bulk-len): %s",
+				   redis->json.len, redis->context->errstr);
 	return blocking_fail(&redis->base, "connection lost: %s", redis->context->errstr);
 }
 
@@ -162,27 +162,27 @@ redis_disconnect(BlockingSink *sink)
 static void
 redis_destroy(BlockingSink *sink)
 {
-	buffer_free(&((RedisSink *) sink)->name);
-	buffer_free(&((RedisSink *) sink)->json);
+	text_free(&((RedisSink *) sink)->name);
+	text_free(&((RedisSink *) sink)->json);
 }
 
 Sink *
 redis_sink_open(const char *text, const SinkOptions *options)
 {
 	static const BlockingMethods methods = {redis_connect, redis_deliver, redis_disconnect, redis_destroy};
-	RedisSink *redis = xalloc(sizeof(RedisSink));
+	RedisSink *redis = pg_malloc0(sizeof(RedisSink));
 	Url *url = &redis->base.url;
 
 	url_parse(text, url);
 	if (strcmp(url->scheme, "rediss") == 0)
-		fatal(EXIT_USAGE, "the redis sink has no TLS: connect through a local tunnel, such as stunnel");
+		bad_setting("the redis sink has no TLS: connect through a local tunnel, such as stunnel");
 	if (url->host_count > 1)
-		fatal(EXIT_USAGE, "a redis URL names one host");
+		bad_setting("a redis URL names one host");
 	if (*url->path != '\0' && !parse_integer(url->path, 0, INT_MAX, &redis->database))
-		fatal(EXIT_USAGE, "the path of a redis URL is a database number: name the stream with ?stream=");
-	broker_read_password(url, "OUTBOX_REDIS_PASSWORD");
+		bad_setting("the path of a redis URL is a database number: name the stream with ?stream=");
+	broker_read_password(url, options, "OUTBOX_REDIS_PASSWORD");
 	if (url->user != NULL && *url->user != '\0' && url->password == NULL)
-		fatal(EXIT_USAGE, "the redis URL has a user and no password: write user:password@ or :password@, "
+		bad_setting("the redis URL has a user and no password: write user:password@ or :password@, "
 						  "or set OUTBOX_REDIS_PASSWORD");
 	redis->stream = url_template(url, "stream");
 	redis->max_length = url_integer(url, "maxlen", 0, 1, LONG_MAX);

@@ -5,10 +5,10 @@
  *
  * Credentials come from the environment or a file, and from nowhere else.
  */
+#include "postgres_fe.h"
+
 #include <jansson.h>
 #include <openssl/sha.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "relay/broker.h"
 #include "relay/cloudevents.h"
@@ -36,17 +36,17 @@ typedef struct SqsBatch
 	size_t message_bytes;
 	bool is_closed; /* takes no more entries */
 	bool is_posted;
-	Buffer body;
+	StringInfoData body;
 } SqsBatch;
 
 typedef struct SqsSink
 {
 	Sink sink;
 	Url url;
-	Buffer endpoint;
+	StringInfoData endpoint;
 	char *account;
 	const char *queue;
-	Buffer signing; /* the scope, as libcurl wants it */
+	StringInfoData signing; /* the scope, as libcurl wants it */
 	char *access_key;
 	char *secret_key;
 	char *session_token;
@@ -56,8 +56,8 @@ typedef struct SqsSink
 	int posted;
 	int max_posted;
 
-	Buffer name;
-	Buffer message;
+	StringInfoData name;
+	StringInfoData message;
 } SqsSink;
 
 static bool
@@ -84,47 +84,49 @@ is_printable_ascii(const char *text)
 
 /* SQS allows neither U+FFFE nor U+FFFF. They can stand only in a JSON string, which can escape them. */
 static void
-format_message(Buffer *message, const Event *event)
+format_message(StringInfo message, const Event *event)
 {
-	Buffer escaped = {0};
+	StringInfoData escaped = {0};
 	const char *copied;
 
-	buffer_reset(message);
+	text_reset(message);
 	cloudevent_append_json(message, event);
 	copied = message->data;
 	for (const char *at = copied; (at = strstr(at, "\xef\xbf")) != NULL; at += 2)
 	{
 		if (at[2] != '\xbe' && at[2] != '\xbf')
 			continue;
-		buffer_append(&escaped, copied, (size_t) (at - copied));
-		buffer_append_text(&escaped, at[2] == '\xbe' ? "\\ufffe" : "\\uffff");
+		if (escaped.data == NULL)
+			text_reset(&escaped);
+		appendBinaryStringInfo(&escaped, copied, (size_t) (at - copied));
+		appendStringInfoString(&escaped, at[2] == '\xbe' ? "\\ufffe" : "\\uffff");
 		copied = at + 3;
 	}
 	if (escaped.data != NULL)
 	{
-		buffer_append_text(&escaped, copied);
-		buffer_free(message);
+		appendStringInfoString(&escaped, copied);
+		text_free(message);
 		*message = escaped;
 	}
 }
 
 /* An event without a key waits for no other, so it is a group of its own. */
 static void
-append_group_id(Buffer *body, const Event *event)
+append_group_id(StringInfo body, const Event *event)
 {
 	const char *key = event->key ? event->key : event->id;
 	unsigned char digest[SHA256_DIGEST_LENGTH];
 
 	if (strlen(key) <= MAX_GROUP_ID_BYTES && is_printable_ascii(key))
 	{
-		buffer_append_json_string(body, key);
+		text_append_json_string(body, key);
 		return;
 	}
 	SHA256((const unsigned char *) key, strlen(key), digest);
-	buffer_append_text(body, "\"sha256:");
+	appendStringInfoString(body, "\"sha256:");
 	for (size_t i = 0; i < sizeof(digest); i++)
-		buffer_printf(body, "%02x", digest[i]);
-	buffer_append_char(body, '"');
+		appendStringInfo(body, "%02x", digest[i]);
+	appendStringInfoChar(body, '"');
 }
 
 /* A batch with room for this many bytes; a new one if "alone" is set. */
@@ -140,9 +142,10 @@ find_batch(SqsSink *sqs, const char *queue, size_t bytes, bool alone)
 			strcmp(batch->queue, queue) == 0)
 			return batch;
 	}
-	batch = *link = xalloc(sizeof(SqsBatch));
-	batch->queue = xstrdup(queue);
-	buffer_printf(&batch->body, "{\"QueueUrl\":\"%s/%s/%s\",\"Entries\":[", sqs->endpoint.data, sqs->account, queue);
+	batch = *link = pg_malloc0(sizeof(SqsBatch));
+	batch->queue = pg_strdup(queue);
+	text_reset(&batch->body);
+	appendStringInfo(&batch->body, "{\"QueueUrl\":\"%s/%s/%s\",\"Entries\":[", sqs->endpoint.data, sqs->account, queue);
 	return batch;
 }
 
@@ -154,7 +157,7 @@ remove_batch(SqsSink *sqs, SqsBatch *batch)
 	while (*link != batch)
 		link = &(*link)->next;
 	*link = batch->next;
-	buffer_free(&batch->body);
+	text_free(&batch->body);
 	free(batch->queue);
 	free(batch);
 }
@@ -172,39 +175,40 @@ add_event(SqsSink *sqs, Event *event, bool alone)
 		return;
 	}
 	format_message(&sqs->message, event);
-	if (sqs->message.length > MAX_MESSAGE_BYTES)
+	if (sqs->message.len > MAX_MESSAGE_BYTES)
 	{
-		sink_cannot_carry(event, "the message has %zu bytes, and SQS takes at most %zu", sqs->message.length,
+		sink_cannot_carry(event, "the message has %d bytes, and SQS takes at most %zu", sqs->message.len,
 						  MAX_MESSAGE_BYTES);
 		return;
 	}
 
-	batch = find_batch(sqs, queue, sqs->message.length, alone);
-	buffer_printf(&batch->body, "%s{\"Id\":\"%d\",\"MessageBody\":", batch->count > 0 ? "," : "", batch->count);
-	buffer_append_json_string(&batch->body, sqs->message.data);
+	batch = find_batch(sqs, queue, sqs->message.len, alone);
+	appendStringInfo(&batch->body, "%s{\"Id\":\"%d\",\"MessageBody\":", batch->count > 0 ? "," : "", batch->count);
+	text_append_json_string(&batch->body, sqs->message.data);
 	if (is_fifo(queue))
 	{
-		buffer_printf(&batch->body, ",\"MessageDeduplicationId\":\"%s\",\"MessageGroupId\":", event->id);
+		appendStringInfo(&batch->body, ",\"MessageDeduplicationId\":\"%s\",\"MessageGroupId\":", event->id);
 		append_group_id(&batch->body, event);
 	}
-	buffer_append_char(&batch->body, '}');
+	appendStringInfoChar(&batch->body, '}');
 	batch->events[batch->count++] = event;
-	batch->message_bytes += sqs->message.length;
+	batch->message_bytes += sqs->message.len;
 	batch->is_closed = alone || batch->count == MAX_ENTRIES;
 }
 
 static void
 report(SqsSink *sqs, SqsBatch *batch, long index, Outcome outcome, const char *code, const char *message)
 {
-	Buffer reason = {0};
+	StringInfoData reason = {0};
 
 	if (batch->events[index] == NULL)
 		return;
+	text_reset(&reason);
 	if (outcome != OUTCOME_CONFIRMED)
-		buffer_printf(&reason, "queue \"%s\": %s%s%s", batch->queue, code, *message ? ": " : "", message);
+		appendStringInfo(&reason, "queue \"%s\": %s%s%s", batch->queue, code, *message ? ": " : "", message);
 	broker_report(batch->events[index], outcome, sqs->endpoint.data, reason.data);
 	batch->events[index] = NULL;
-	buffer_free(&reason);
+	text_free(&reason);
 }
 
 static void
@@ -267,9 +271,10 @@ report_failed_request(SqsSink *sqs, SqsBatch *batch, long status, const json_t *
 	bool is_about_a_message = status == 413 || strstr(code, "BatchRequestTooLong") ||
 							  strstr(code, "InvalidMessageContents") ||
 							  (strstr(code, "InvalidParameterValue") && strstr(message, "must be shorter"));
-	Buffer summary = {0};
+	StringInfoData summary = {0};
 
-	buffer_printf(&summary, "HTTP %ld%s%s", status, *code ? " " : "", code);
+	text_reset(&summary);
+	appendStringInfo(&summary, "HTTP %ld%s%s", status, *code ? " " : "", code);
 
 	/* One message fails the whole request. Which one shows when each is sent alone. */
 	if (is_about_a_message && batch->count > 1)
@@ -278,11 +283,11 @@ report_failed_request(SqsSink *sqs, SqsBatch *batch, long status, const json_t *
 			add_event(sqs, batch->events[i], true);
 	}
 	else if (strstr(code, "ExpiredToken"))
-		sink_fatal("%s: AWS_SESSION_TOKEN has expired: start the relay with fresh credentials", sqs->endpoint.data);
+		sink_fatal(&sqs->sink, "%s: AWS_SESSION_TOKEN has expired: start the relay with fresh credentials", sqs->endpoint.data);
 	else
 		report_the_rest(sqs, batch, is_about_a_message ? OUTCOME_REFUSED : outcome_of_code(sqs, code, OUTCOME_DOWN),
 						summary.data, message);
-	buffer_free(&summary);
+	text_free(&summary);
 }
 
 static void
@@ -290,7 +295,7 @@ on_finished(void *owner, HttpRequest *request)
 {
 	SqsSink *sqs = owner;
 	SqsBatch *batch = request->context;
-	json_t *answer = json_loadb(request->answer.data, request->answer.length, 0, NULL);
+	json_t *answer = json_loadb(request->answer.data, request->answer.len, 0, NULL);
 
 	if (request->code != CURLE_OK)
 		report_the_rest(sqs, batch, OUTCOME_DOWN, request->error, "");
@@ -306,10 +311,10 @@ on_finished(void *owner, HttpRequest *request)
 static void
 configure_request(void *owner, CURL *curl)
 {
-	const SqsSink *sqs = owner;
+	SqsSink *sqs = owner;
 
 	if (curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, sqs->signing.data) != CURLE_OK)
-		sink_fatal("this libcurl cannot sign requests for AWS");
+		sink_fatal(&sqs->sink, "this libcurl cannot sign requests for AWS");
 	curl_easy_setopt(curl, CURLOPT_USERNAME, sqs->access_key);
 	curl_easy_setopt(curl, CURLOPT_PASSWORD, sqs->secret_key);
 }
@@ -321,12 +326,12 @@ post_batch(SqsSink *sqs, SqsBatch *batch)
 
 	batch->is_closed = batch->is_posted = true;
 	sqs->posted++;
-	buffer_append_text(&batch->body, "]}");
+	appendStringInfoString(&batch->body, "]}");
 	http_add_header(request, "Content-Type", "application/x-amz-json-1.0");
 	http_add_header(request, "X-Amz-Target", "AmazonSQS.SendMessageBatch");
 	if (sqs->session_token != NULL)
 		http_add_header(request, "X-Amz-Security-Token", sqs->session_token);
-	http_post(request, batch->body.data, batch->body.length, batch);
+	http_post(request, batch->body.data, batch->body.len, batch);
 }
 
 static void
@@ -339,19 +344,12 @@ static void
 sqs_flush(Sink *sink)
 {
 	SqsSink *sqs = (SqsSink *) sink;
-	int posted;
 
-	/* A request that ends at once makes room for the next. */
-	do
+	for (SqsBatch *batch = sqs->batches; batch != NULL && sqs->posted < sqs->max_posted; batch = batch->next)
 	{
-		for (SqsBatch *batch = sqs->batches; batch != NULL && sqs->posted < sqs->max_posted; batch = batch->next)
-		{
-			if (!batch->is_posted)
-				post_batch(sqs, batch);
-		}
-		posted = sqs->posted;
-		http_client_flush(sqs->client);
-	} while (sqs->posted < posted);
+		if (!batch->is_posted)
+			post_batch(sqs, batch);
+	}
 }
 
 static void
@@ -369,10 +367,10 @@ sqs_close(Sink *sink)
 	while (sqs->batches != NULL)
 		remove_batch(sqs, sqs->batches);
 	url_free(&sqs->url);
-	buffer_free(&sqs->endpoint);
-	buffer_free(&sqs->signing);
-	buffer_free(&sqs->name);
-	buffer_free(&sqs->message);
+	text_free(&sqs->endpoint);
+	text_free(&sqs->signing);
+	text_free(&sqs->name);
+	text_free(&sqs->message);
 	free(sqs->account);
 	free(sqs->access_key);
 	free(sqs->secret_key);
@@ -387,11 +385,11 @@ read_queue(SqsSink *sqs)
 	size_t account_length = strspn(path, NAME_CHARACTERS);
 
 	if (sqs->url.host_count > 1 || sqs->url.user != NULL || account_length == 0 || path[account_length] != '/')
-		fatal(EXIT_USAGE, "an sqs URL is the queue's URL with another scheme: sqs://host/account/queue");
-	sqs->account = xstrndup(path, account_length);
+		bad_setting("an sqs URL is the queue's URL with another scheme: sqs://host/account/queue");
+	sqs->account = pnstrdup(path, account_length);
 	sqs->queue = path + account_length + 1;
 	if (!is_queue_name(template_expand(&sqs->name, sqs->queue, "t")))
-		fatal(EXIT_USAGE, "the queue's name in the sqs URL has up to %d letters, digits, \"_\" and \"-\", "
+		bad_setting("the queue's name in the sqs URL has up to %d letters, digits, \"_\" and \"-\", "
 						  "may hold {topic}, and may end in \".fifo\"",
 			  MAX_QUEUE_NAME_BYTES);
 }
@@ -415,27 +413,29 @@ read_region(SqsSink *sqs)
 		region = getenv("AWS_REGION") ? getenv("AWS_REGION") : getenv("AWS_DEFAULT_REGION");
 	length = region ? strspn(region, NAME_CHARACTERS) : 0;
 	if (length == 0 || region[length] != end)
-		fatal(EXIT_USAGE, "the sqs sink needs a region, such as eu-west-1: add ?region= or set AWS_REGION");
-	buffer_printf(&sqs->signing, "aws:amz:%.*s:sqs", (int) length, region);
+		bad_setting("the sqs sink needs a region, such as eu-west-1: add ?region= or set AWS_REGION");
+	text_reset(&sqs->signing);
+	appendStringInfo(&sqs->signing, "aws:amz:%.*s:sqs", (int) length, region);
 }
 
 static char *
-read_credential(const char *variable, bool is_required)
+read_credential(const SinkOptions *options, const char *variable, bool is_required)
 {
-	char *value = secret_read(variable);
+	char *value = secret_read(options, variable);
 
 	if (value == NULL && is_required)
-		fatal(EXIT_USAGE, "the sqs sink needs %s or %s_FILE; it looks for credentials nowhere else", variable, variable);
+		bad_setting("the sqs sink needs %s or %s_FILE; it looks for credentials nowhere else", variable, variable);
 	if (value != NULL && !is_printable_ascii(value))
-		fatal(EXIT_USAGE, "%s holds a space or another character that no credential has", variable);
+		bad_setting("%s holds a space or another character that no credential has", variable);
 	return value;
 }
 
 Sink *
 sqs_sink_open(const char *text, const SinkOptions *options)
 {
-	SqsSink *sqs = xalloc(sizeof(SqsSink));
-	HttpSettings settings = {.timeout_ms = options->timeout_ms,
+	SqsSink *sqs = pg_malloc0(sizeof(SqsSink));
+	HttpSettings settings = {.waiter = options->waiter,
+							 .timeout_ms = options->timeout_ms,
 							 .max_answer_bytes = MAX_ANSWER_BYTES,
 							 .owner = sqs,
 							 .configure = configure_request,
@@ -444,13 +444,14 @@ sqs_sink_open(const char *text, const SinkOptions *options)
 	url_parse(text, &sqs->url);
 	read_queue(sqs);
 	read_region(sqs);
-	buffer_printf(&sqs->endpoint, "%s://%s", url_boolean(&sqs->url, "tls", true) ? "https" : "http", sqs->url.host_list);
+	text_reset(&sqs->endpoint);
+	appendStringInfo(&sqs->endpoint, "%s://%s", url_boolean(&sqs->url, "tls", true) ? "https" : "http", sqs->url.host_list);
 	settings.url = sqs->endpoint.data;
 	settings.ca_file = broker_file(&sqs->url, "ca_file");
 	url_check_all_used(&sqs->url);
-	sqs->access_key = read_credential("AWS_ACCESS_KEY_ID", true);
-	sqs->secret_key = read_credential("AWS_SECRET_ACCESS_KEY", true);
-	sqs->session_token = read_credential("AWS_SESSION_TOKEN", false);
+	sqs->access_key = read_credential(options, "AWS_ACCESS_KEY_ID", true);
+	sqs->secret_key = read_credential(options, "AWS_SECRET_ACCESS_KEY", true);
+	sqs->session_token = read_credential(options, "AWS_SESSION_TOKEN", false);
 
 	settings.max_connections = sqs->max_posted = options->concurrency ? options->concurrency : DEFAULT_REQUESTS;
 	sqs->client = http_client_create(&settings);

@@ -9,10 +9,9 @@
  * PIPE_BUF bytes whenever poll() says that there is room. Such writes end at
  * line ends where they can, so that relays can share one pipe.
  */
-#include <errno.h>
+#include "postgres_fe.h"
+
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,7 +28,7 @@ typedef struct StdoutSink
 	bool may_block;
 	EventQueue waiting;
 	EventQueue buffered; /* sink_number is where the event's line ends */
-	Buffer lines;
+	StringInfoData lines;
 	size_t written;
 } StdoutSink;
 
@@ -42,15 +41,15 @@ stdout_send(Sink *sink, Event *event)
 static void
 fill_buffer(StdoutSink *out)
 {
-	buffer_reset(&out->lines);
+	text_reset(&out->lines);
 	out->written = 0;
-	while (out->waiting.length > 0 && out->lines.length < BUFFERED_BYTES)
+	while (out->waiting.length > 0 && out->lines.len < BUFFERED_BYTES)
 	{
 		Event *event = queue_pop(&out->waiting);
 
 		cloudevent_append_json(&out->lines, event);
-		buffer_append_char(&out->lines, '\n');
-		event->sink_number = (int64_t) out->lines.length;
+		appendStringInfoChar(&out->lines, '\n');
+		event->sink_number = (int64_t) out->lines.len;
 		queue_push(&out->buffered, event);
 	}
 }
@@ -63,7 +62,7 @@ writable_bytes(const StdoutSink *out)
 	size_t length = 0;
 
 	if (!out->may_block)
-		return out->lines.length - out->written;
+		return out->lines.len - out->written;
 	if (poll(&output, 1, 0) <= 0)
 		return 0;
 	for (const Event *event = out->buffered.head; event != NULL; event = event->next)
@@ -91,12 +90,12 @@ stdout_flush(Sink *sink)
 		result = length > 0 ? write(STDOUT_FILENO, out->lines.data + out->written, length) : 0;
 		if (result < 0 && errno != EAGAIN && errno != EINTR)
 		{
-			sink_fatal("could not write to standard output: %s", strerror(errno));
+			sink_fatal(sink, "could not write to standard output: %s", strerror(errno));
 			return;
 		}
 		if (result <= 0)
 		{
-			loop_watch(STDOUT_FILENO, POLLOUT);
+			waiter_watch(sink->waiter, STDOUT_FILENO, POLLOUT);
 			return;
 		}
 		out->written += (size_t) result;
@@ -114,14 +113,14 @@ stdout_collect(Sink *sink)
 static void
 stdout_close(Sink *sink)
 {
-	buffer_free(&((StdoutSink *) sink)->lines);
+	text_free(&((StdoutSink *) sink)->lines);
 	free(sink);
 }
 
 Sink *
 stdout_sink_open(const char *url, const SinkOptions *options)
 {
-	StdoutSink *out = xalloc(sizeof(StdoutSink));
+	StdoutSink *out = pg_malloc0(sizeof(StdoutSink));
 	struct stat status;
 
 	out->sink = (Sink){
