@@ -43,7 +43,14 @@ PG_CFLAGS = $(FLAVOR_FLAGS)
 SHLIB_LINK = $(libpq)
 SHLIB_EXPORTS = exports.txt
 
-NO_INSTALLCHECK = 1
+# $(call installable_tests,PATTERN): the names of those tests, less the ones that need the injection points of "make test".
+installable_tests = $(basename $(notdir $(shell grep -L 'outbox\.test_' $(srcdir)/$(1))))
+
+REGRESS = $(call installable_tests,sql/*.sql)
+REGRESS_OPTS = --inputdir=$(srcdir) --launcher=$(srcdir)/test/fresh-database
+ISOLATION = $(call installable_tests,test/specs/*.spec)
+ISOLATION_OPTS = --inputdir=$(srcdir)/test --dbname=contrib_regression --launcher=$(srcdir)/test/fresh-database
+
 override with_llvm = no
 override autodepend = no
 
@@ -106,11 +113,9 @@ ifneq ($(WITH_RELAY),no)
 -include $(srcdir)/src/relay/relay.mk
 endif
 
-# Runs against the server that PGHOST and PGPORT name, after "make install".
-installcheck:
-	cd $(srcdir) && PATH="$(bindir):$$PATH" OUTBOX_PGXS_SRC='$(abspath $(top_builddir))/src' \
-	  OUTBOX_RESULTS='$(CURDIR)/build/results' test/run --existing-server $(or $(TESTS),regress isolation)
+# test/fresh-database runs this server's psql.
+installcheck: export PATH := $(bindir):$(PATH)
 
-.PHONY: FORCE installcheck
+.PHONY: FORCE
 
 endif

@@ -31,7 +31,7 @@ SELECT split_part(call, '(', 1) AS function, outcome(call, 'mine') AS mine, outc
 FROM regexp_split_to_table(btrim($$
 	publish(name, '{}')
 	publish_bytes(name, 'x')
-	import_event(id, name, '{}')
+	import_event(gen_random_uuid(), name, '{}')
 	next_version(name, 'k')
 	consume(name)
 	process(name, 'ignore')

@@ -29,9 +29,6 @@
 /* Every table that this backend has opened. */
 static TableDef *known_tables = NULL;
 
-/* A lock that was taken in this era is still held. */
-static uint64 lock_era = 1;
-
 void
 require_writable(const char *function)
 {
@@ -79,40 +76,10 @@ forget_table(Oid relid)
 	}
 }
 
-/* Locks go only when a transaction ends or a subtransaction aborts. */
-static void
-transaction_changed(XactEvent event, void *arg)
-{
-	lock_era++;
-}
-
-static void
-subtransaction_changed(SubXactEvent event, SubTransactionId ended, SubTransactionId parent, void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		lock_era++;
-}
-
-/* Asking again for a lock that is held is a good part of a small write. */
-static inline void
-lock_once(HeldLock *held, Oid relation, LOCKMODE lockmode)
-{
-	if (held->era != lock_era || held->relation != relation || held->lockmode != lockmode)
-	{
-		LockRelationOid(relation, lockmode);
-		*held = (HeldLock){lock_era, relation, lockmode};
-	}
-}
-
 static void
 watch_table(TableDef *def)
 {
-	if (known_tables == NULL)
-	{
-		watch_relations(forget_table);
-		RegisterXactCallback(transaction_changed, NULL);
-		RegisterSubXactCallback(subtransaction_changed, NULL);
-	}
+	watch_relations(forget_table);
 	def->memory = AllocSetContextCreate(TopMemoryContext, "outbox table", ALLOCSET_SMALL_SIZES);
 	def->next = known_tables;
 	def->listed = true;
@@ -228,7 +195,7 @@ store_open(Store *store, TableDef *def, LOCKMODE lockmode)
 {
 	/* Taking the lock reads pending invalidations, which may unresolve it. */
 	if (def->resolved)
-		lock_once(&def->lock, def->oid, lockmode);
+		LockRelationOid(def->oid, lockmode);
 	if (!def->resolved)
 		resolve_table(def, lockmode);
 	*store = (Store){.def = def, .lockmode = lockmode, .heap = table_open(def->oid, NoLock)};
@@ -254,8 +221,7 @@ store_index(Store *store, int index)
 
 		if (!OidIsValid(oid))
 			report_missing_relation(store->def->indexes[index]);
-		lock_once(&store->def->index_locks[index], oid, store->lockmode);
-		store->indexes[index] = index_open(oid, NoLock);
+		store->indexes[index] = index_open(oid, store->lockmode);
 	}
 	return store->indexes[index];
 }

@@ -17,13 +17,6 @@
 #define STORE_MAX_COLUMNS 32
 #define STORE_MAX_INDEXES 4
 
-typedef struct HeldLock
-{
-	uint64 era;
-	Oid relation;
-	LOCKMODE lockmode;
-} HeldLock;
-
 /*
  * What the code expects of a table in schema outbox.  Define one, not const,
  * for each table, and set only the first three fields.
@@ -53,8 +46,6 @@ typedef struct TableDef
 	bool index_is_partial[STORE_MAX_INDEXES];
 	struct IndexInfo *index_infos[STORE_MAX_INDEXES];
 	TupleDesc leading_columns[STORE_MAX_COLUMNS + 1]; /* by their number; made when needed */
-	HeldLock lock;									  /* the last ones taken */
-	HeldLock index_locks[STORE_MAX_INDEXES];
 	MemoryContext memory;
 	struct TableDef *next;
 	bool listed;

@@ -5,6 +5,9 @@
  * A table as the install script made it is written directly.  Once a DBA has
  * added to it, or while REINDEX CONCURRENTLY or pg_repack works on it, the
  * same write becomes a statement, so that the executor serves the additions.
+ *
+ * One path through ExecSimpleRelationInsert() could serve both cases, but even
+ * with all of its state cached, a publish then takes a tenth longer.
  */
 #include "postgres.h"
 

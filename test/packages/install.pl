@@ -57,7 +57,7 @@ sub source_works
 
 	my $node = start_node("${name}_check", extension => 0);
 	local @ENV{qw(PGHOST PGPORT)} = ($node->host, $node->port);
-	command_ok([ @make, 'installcheck', 'TESTS=publish' ], "$name: make installcheck");
+	command_ok([ @make, 'installcheck', 'REGRESS=publish', 'ISOLATION=version' ], "$name: make installcheck");
 	$node->stop;
 
 	command_ok([ @make, 'uninstall' ], "$name: make uninstall");
