@@ -49,7 +49,8 @@ installable_tests = $(basename $(notdir $(shell grep -L 'outbox\.test_' $(srcdir
 REGRESS = $(call installable_tests,sql/*.sql)
 REGRESS_OPTS = --inputdir=$(srcdir) --launcher=$(srcdir)/test/fresh-database
 ISOLATION = $(call installable_tests,test/specs/*.spec)
-ISOLATION_OPTS = --inputdir=$(srcdir)/test --dbname=contrib_regression --launcher=$(srcdir)/test/fresh-database
+ISOLATION_OPTS = --inputdir=$(srcdir)/test --launcher=$(srcdir)/test/fresh-database
+override ISOLATION_TESTDB = contrib_regression
 
 override with_llvm = no
 override autodepend = no
