@@ -5,7 +5,7 @@
 SELECT FROM outbox.subscribe('s', '{s}');
 CALL put('s', 'a1 b1 a2 1 c1');
 SELECT lease('s', 4);
-SELECT lease('s'), consume('s'), outbox.wait('s', '0'), outbox.open_leases('s'), owed('s');
+SELECT outbox.wait('s', '0'), outbox.open_leases('s'), owed('s');
 SELECT outbox.ack(d(), ids('a2'));
 SELECT outbox.ack(d(), ids('b1 c1'));
 SELECT outbox.ack(d(), '{}'), outbox.ack(d(), ids('b1 b1')), outbox.ack(d(), ids('b1'));
@@ -84,7 +84,7 @@ SELECT string_agg(batch, ', ') FROM work('two') batch;
 SELECT string_agg(batch, ', ') FROM work('one') batch;
 SELECT owed('one');
 
--- One that keeps killing its worker makes way for other keys.
+-- One that keeps killing its worker backs off.
 SELECT FROM outbox.subscribe('fair', '{fair}', backoff => '1 hour');
 CALL put('fair', 'c1');
 SELECT lease('fair');
@@ -94,7 +94,18 @@ CALL expire();
 CALL put('fair', 'd1');
 SELECT lease('fair'), owed('fair');
 
--- An id that was published twice is acked as one.
-SELECT FROM outbox.subscribe('twice', '{twice}');
-CALL put('twice', 'x1 y1 x1');
+-- Two events that have the same id are acked as one.
+SELECT FROM outbox.subscribe('twice', '{twice.*}');
+CALL put('twice.a', 'x1 y1');
+CALL put('twice.b', 'x1');
 SELECT lease('twice'), outbox.ack(d(), ids('x1'));
+
+-- The events of a lease that expired longer ago than consumers remember are dead letters, and need force.
+SELECT FROM outbox.subscribe('old', '{old}');
+CALL put('old', 'a1 b1');
+SELECT lease('old');
+UPDATE outbox.lease SET lease_until = now() - interval '8 days' WHERE delivery_id = d();
+SELECT lease('old'), dead('old');
+SELECT outbox.redrive('old');
+SELECT outbox.redrive('old', ids('a1'));
+SELECT outbox.redrive('old', ids('a1'), force => true), outbox.redrive('old', force => true), lease('old');

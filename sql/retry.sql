@@ -77,6 +77,10 @@ CALL put('d', 'f2', now() - interval '1 hour');
 CALL put('d', 'g2');
 SELECT owed('d');
 SELECT lease('d'), nack('g2', '1 hour'), outbox.ack(d()), owed('d');
+CALL put('d', 'g3', clock_timestamp() + '30 ms');
+SELECT consume('d');
+SELECT FROM outbox.events, pg_sleep_until(deliver_at) WHERE id = id('g3');
+SELECT consume('d');
 CALL let_time_pass();
 SELECT consume('d');
 
@@ -91,4 +95,4 @@ SELECT lease('c'), names(outbox.nack(d(), ids('i1'), repeat('€', 10000)));
 SELECT length(error) FROM outbox.dead_letters WHERE subscription = 'c';
 
 -- Whatever was counted as held has been counted off again.
-SELECT count(*) FROM outbox.lane WHERE held IS NOT NULL;
+SELECT count(*) FROM outbox.lane WHERE held IS NOT NULL OR heads IS NOT NULL;

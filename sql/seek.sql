@@ -123,3 +123,29 @@ ROLLBACK TO before_seek;
 SELECT nack('h6');
 COMMIT;
 SELECT consume('history', 2);
+
+-- An event whose deliver_at has not come is still owed after a seek, also if no read has passed it yet.
+SELECT FROM outbox.subscribe('later', '{later}', lanes => 3);
+CALL put('later', 'a1 b1', now() + '1 hour');
+SELECT consume('later');
+CALL put('later', 'c1 d1', now() + '1 hour');
+CALL put('later', 'e1');
+UPDATE outbox.event SET stored_at = now() - interval '1 minute';
+SELECT FROM outbox.seek('later', now());
+SELECT owed('later'), outbox.rewinds('later');
+SELECT FROM outbox.seek('later', '-infinity');
+SELECT owed('later'), consume('later'), consume('later'), owed('later'), outbox.rewinds('later');
+
+-- A replay from longer ago than consumers remember needs force.  A first delivery never does.
+CALL put('aged', 'a1 b1');
+SELECT FROM outbox.subscribe('had', '{aged}');
+SELECT FROM outbox.subscribe('unread', '{aged}');
+SELECT FROM outbox.subscribe('newcomer', '{aged}', 'now');
+SELECT FROM outbox.subscribe('owed', '{aged}');
+SELECT consume('had'), lease('owed'), nack('a1 b1');
+UPDATE outbox.event SET stored_at = now() - interval '8 days';
+SELECT FROM outbox.seek('had', '-infinity');
+SELECT FROM outbox.seek('had', '-infinity', force => true);
+SELECT count(outbox.seek(name, '-infinity')) FROM unnest('{unread,newcomer,owed}'::text[]) name;
+SELECT consume('had'), consume('unread'), consume('newcomer'), consume('owed');
+SELECT FROM outbox.seek('newcomer', '-infinity');

@@ -30,8 +30,15 @@ SELECT lease('s'), nack('a2');
 -- unsubscribe takes everything with it.
 SELECT FROM outbox.unsubscribe('s');
 SELECT FROM outbox.unsubscribe('s');
-SELECT (SELECT count(*) FROM outbox.lane), (SELECT count(*) FROM outbox.parked);
+SELECT (SELECT count(*) FROM outbox.lane), (SELECT count(*) FROM outbox.parked), (SELECT count(*) FROM outbox.lease);
+
+-- While events that the name has had are retained, subscribing to them again needs a start.
+SELECT FROM outbox.subscribe('s', '{a}');
+SELECT FROM outbox.subscribe('s', '{z}');
+SELECT FROM outbox.unsubscribe('s');
+SELECT FROM outbox.subscribe('s', '{a}', 'earliest', max_attempts => 1);
 SELECT FROM outbox.subscribe('s', '{a}', max_attempts => 1);
+SELECT outbox.rewinds('s'), outbox.topics('s');
 SELECT outbox.ack(d());
 SELECT lease('s');
 
@@ -58,6 +65,10 @@ subscribe('x', '{a}', max_attempts => 0)
 subscribe('x', '{a}', backoff => '-1s')
 subscribe('x', '{a}', max_backoff => NULL)
 subscribe('x', '{a}', on_dead => 'drop')
+subscribe('x', '{a}', max_leases => -1)
+alter_subscription('s', max_leases => -1)
+alter_subscription('s', lanes => 0)
+alter_subscription('s', lanes => 1025)
 alter_subscription('x', paused => true)
 alter_subscription('s', topics => '{}')
 unsubscribe(NULL)
@@ -77,6 +88,19 @@ nack(d(), NULL)
 nack(d(), ids('a1 nobody'))
 nack(d(), ids('a1'), retry_in => '-1s')
 release(id('a1'))
+release(d(), NULL)
+release(d(), ids('a1 nobody'))
+release(d(), ids('a1'), retry_in => '-1s')
+lease_errors(id('a1'))
+peek('x')
+peek('s', 0)
+wait_any(NULL)
+wait_any('{}')
+wait_any('{s,NULL}')
+wait_any('{s,x}')
+rewinds('x')
+seek('s', now(), NULL)
+redrive('s', force => NULL)
 extend(d(), '0')
 wait('x')
 wait('s', '-1s')
@@ -92,7 +116,7 @@ SELECT owed('s'), (SELECT count(*) FROM outbox.subscriptions);
 BEGIN READ ONLY;
 SELECT call, left(outcome(call), 5) FROM unnest(ARRAY[$$consume('s')$$, $$lease('s')$$, $$process('s', 'f')$$, 'ack(d())',
 	$$nack(d(), '{}')$$, 'release(d())', $$extend(d(), '1s')$$, $$subscribe('x', '{a}')$$, $$unsubscribe('s')$$,
-	$$seek('s', now())$$, $$redrive('s')$$, $$wait('s', '0')$$]) AS call;
+	$$seek('s', now())$$, $$redrive('s')$$, $$wait('s', '0')$$, $$peek('s')$$]) AS call;
 COMMIT;
 
 -- A role with another subscription gets nowhere with this delivery_id, and a monitor sees no payload.
@@ -101,10 +125,21 @@ SELECT FROM outbox.grant_access('regress_neighbour', 'consume', 't*');
 SELECT FROM outbox.grant_access('regress_neighbour', 'monitor');
 SET ROLE regress_neighbour;
 SELECT call, left(outcome(call), 5) FROM unnest(ARRAY[$$consume('s')$$, $$lease('s')$$, $$wait('s')$$, 'ack(d())',
+	$$wait_any('{t,s}')$$, $$peek('s')$$, $$rewinds('s')$$, 'lease_errors(d())', $$release(d(), '{}')$$,
 	$$nack(d(), '{}')$$, 'release(d())', $$extend(d(), '1s')$$, $$subscribe('t', '{a}')$$, $$seek('t', now())$$]) AS call;
 RESET ROLE;
 SELECT nack('a1');
 SET ROLE regress_neighbour;
-SELECT key, payload FROM outbox.dead_letters;
+SELECT key, payload, error FROM outbox.dead_letters;
+RESET ROLE;
+
+-- Of an error, a monitor sees the SQLSTATE or the HTTP status alone.
+CALL put('a', 'h1 p1');
+SELECT lease('s'), names(outbox.release(d(), ids('h1'), 'HTTP 402: card 4111', '1 hour')),
+	names(outbox.nack(d(), ids('p1'), 'bad card 4111 (SQLSTATE 23514)'));
+SELECT key, state, error FROM outbox.failures ORDER BY key;
+SET ROLE regress_neighbour;
+SELECT key, state, error FROM outbox.failures ORDER BY key;
+SELECT last_error FROM outbox.subscriptions;
 RESET ROLE;
 DROP ROLE regress_neighbour;

@@ -35,7 +35,7 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 			if (item < delivery->end)
 				selection_add(&selection, item);
 		}
-		if (selection.count == before && !delivery->finished)
+		if (selection.count == before && !delivery->finished && !batch->description->lacks_events)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])), uuid_to_cstring(delivery->id)),
@@ -74,7 +74,7 @@ require_in_order(const Delivery *delivery, const Selection *selection)
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 					 errmsg("event %s cannot be acknowledged", uuid_to_cstring(&detail->id)),
 					 errdetail("It was handed back behind an earlier event of key %s.", quoted(detail->key)),
-					 errhint("Skip every id that outbox.nack() returns: those events come again.")));
+					 errhint("Skip every id that outbox.nack() or outbox.release() returns: those events come again.")));
 		if (state == ITEM_OPEN && previous != NO_ITEM && batch->items[previous].state == ITEM_OPEN &&
 			!selection_has(selection, previous))
 			ereport(ERROR,
@@ -86,23 +86,22 @@ require_in_order(const Delivery *delivery, const Selection *selection)
 	}
 }
 
-static Datum
-acknowledge(Delivery *delivery, const Selection *open)
-{
-	for (int i = 0; i < open->count; i++)
-		batch_settle(delivery->batch, open->items[i], ITEM_DONE);
-	delivery_close(delivery, delivery->is_lease && open->count > 0);
-	PG_RETURN_INT32(open->count);
-}
-
 PG_FUNCTION_INFO_V1(outbox_ack);
 Datum
 outbox_ack(PG_FUNCTION_ARGS)
 {
-	Delivery delivery = delivery_open(arg_delivery_id(fcinfo), "ack");
+	Delivery delivery = delivery_open(arg_delivery_id(fcinfo), "ack", false);
 	Selection open = batch_select_open(delivery.batch, delivery.first, delivery.end);
 
-	return acknowledge(&delivery, &open);
+	if (open.count > 0 && delivery.lease != NULL && delivery.lease->rows_hidden)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("delivery %s cannot be acknowledged as a whole", uuid_to_cstring(delivery.id)),
+				 errdetail("The query that called outbox.lease() did not return all of its events."),
+				 errhint("Pass the ids of the events that were handled, and release the rest. "
+						 "To take fewer events, use max_events instead of LIMIT or WHERE.")));
+	delivery_ack(&delivery, &open);
+	PG_RETURN_INT32(open.count);
 }
 
 PG_FUNCTION_INFO_V1(outbox_ack_some);
@@ -112,12 +111,13 @@ outbox_ack_some(PG_FUNCTION_ARGS)
 	const pg_uuid_t *id = arg_delivery_id(fcinfo);
 	int nids;
 	const Datum *ids = arg_array(fcinfo, 1, "ids", &nids);
-	Delivery delivery = delivery_open(id, "ack");
+	Delivery delivery = delivery_open(id, "ack", true);
 	Selection selection = select_by_ids(&delivery, ids, nids);
 
 	require_in_order(&delivery, &selection);
 	keep_open(delivery.batch, &selection);
-	return acknowledge(&delivery, &selection);
+	delivery_ack(&delivery, &selection);
+	PG_RETURN_INT32(selection.count);
 }
 
 static Datum
@@ -130,17 +130,15 @@ ids_of(const Batch *batch, const Selection *selection)
 	return PointerGetDatum(construct_array(ids, selection->count, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR));
 }
 
-PG_FUNCTION_INFO_V1(outbox_nack);
-Datum
-outbox_nack(PG_FUNCTION_ARGS)
+/* nack, and release with ids, which have the same arguments.  "how" has the delay for a NULL retry_in. */
+static Datum
+hand_back_by_ids(FunctionCallInfo fcinfo, const char *function, HandBack how)
 {
 	const pg_uuid_t *id = arg_delivery_id(fcinfo);
 	int nids;
 	const Datum *ids = arg_array(fcinfo, 1, "ids", &nids);
-	HandBack how = {.failed = true, .delay = PG_ARGISNULL(3) ? AFTER_BACKOFF : arg_delay(fcinfo, 3, "retry_in")};
-	Delivery delivery = delivery_open(id, "nack");
-	Selection selection = select_by_ids(&delivery, ids, nids);
-	Datum returned;
+	Delivery delivery;
+	Selection selection;
 
 	if (!PG_ARGISNULL(2))
 	{
@@ -148,22 +146,37 @@ outbox_nack(PG_FUNCTION_ARGS)
 
 		how.error = clip_error(TEXT_BYTES(error));
 	}
+	if (!PG_ARGISNULL(3))
+		how.delay = arg_delay(fcinfo, 3, "retry_in");
+	delivery = delivery_open(id, function, true);
+	selection = select_by_ids(&delivery, ids, nids);
 	keep_open(delivery.batch, &selection);
-	hand_back(delivery.lane, delivery.batch, &selection, &how);
-	returned = ids_of(delivery.batch, &selection);
-	delivery_close(&delivery, selection.count > 0);
-	return returned;
+	delivery_hand_back(&delivery, &selection, how);
+	return ids_of(delivery.batch, &selection);
+}
+
+PG_FUNCTION_INFO_V1(outbox_nack);
+Datum
+outbox_nack(PG_FUNCTION_ARGS)
+{
+	return hand_back_by_ids(fcinfo, "nack", (HandBack){.failed = true, .delay = AFTER_BACKOFF});
+}
+
+PG_FUNCTION_INFO_V1(outbox_release_some);
+Datum
+outbox_release_some(PG_FUNCTION_ARGS)
+{
+	return hand_back_by_ids(fcinfo, "release", (HandBack){0});
 }
 
 PG_FUNCTION_INFO_V1(outbox_release);
 Datum
 outbox_release(PG_FUNCTION_ARGS)
 {
-	Delivery delivery = delivery_open(arg_delivery_id(fcinfo), "release");
+	Delivery delivery = delivery_open(arg_delivery_id(fcinfo), "release", false);
 	Selection open = batch_select_open(delivery.batch, delivery.first, delivery.end);
 
-	hand_back(delivery.lane, delivery.batch, &open, &(HandBack){.crowd = delivery.is_lease ? delivery.lane->crowd : 0});
-	delivery_close(&delivery, open.count > 0);
+	delivery_hand_back(&delivery, &open, (HandBack){0});
 	PG_RETURN_INT32(open.count);
 }
 
@@ -173,7 +186,8 @@ outbox_extend(PG_FUNCTION_ARGS)
 {
 	const pg_uuid_t *id = arg_delivery_id(fcinfo);
 	int64 duration = arg_duration(fcinfo, 1, "duration");
-	Delivery delivery = delivery_open(id, "extend");
+	Delivery delivery = delivery_open(id, "extend", false);
+	TimestampTz until = GetCurrentTimestamp() + duration;
 
 	if (!delivery.is_lease || delivery.finished)
 		ereport(ERROR,
@@ -182,7 +196,6 @@ outbox_extend(PG_FUNCTION_ARGS)
 				 delivery.is_lease ? errdetail("All its events were acknowledged or handed back.")
 								   : errdetail("It came from outbox.consume(), and lasts as long as that transaction."),
 				 errhint("Extend only a lease that has open events.")));
-	delivery.lane->lease_until = GetCurrentTimestamp() + duration;
-	delivery_close(&delivery, true);
-	PG_RETURN_TIMESTAMPTZ(delivery.lane->lease_until);
+	lease_extend(delivery.lease, until);
+	PG_RETURN_TIMESTAMPTZ(until);
 }

@@ -103,11 +103,10 @@ describe_next(Description *description, const EventRow *event)
 	detail = &description->items[description->count++];
 	*detail = (ItemDetail){.previous_with_id = NO_ITEM, .previous_of_key = NO_ITEM, .next_of_key = NO_ITEM};
 
-	/* An event that is done may have been purged. */
+	description->lacks_events |= event == NULL;
 	if (event == NULL)
 		return;
 	detail->id = *DatumGetUUIDP(event->values[EVENT_ID]);
-	detail->key_hash = event_key_hash(event);
 	with_id = hash_search(description->last_with_id, &detail->id, HASH_ENTER, &seen);
 	if (seen)
 		detail->previous_with_id = with_id->item;

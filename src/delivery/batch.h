@@ -5,6 +5,7 @@
 #ifndef OUTBOX_BATCH_H
 #define OUTBOX_BATCH_H
 
+#include "datatype/timestamp.h"
 #include "utils/hsearch.h"
 #include "utils/uuid.h"
 
@@ -23,11 +24,24 @@ typedef enum ItemState
 
 #define NO_ITEM (-1)
 
+/* What is remembered of an event that has failed.  All zeroes if it never has. */
+typedef struct Failure
+{
+	const text *error;			 /* of the last failure, or NULL */
+	TimestampTz failed_at;		 /* 0 again after a redrive */
+	TimestampTz first_failed_at; /* from then on a consumer may have had the event */
+} Failure;
+
 typedef struct BatchItem
 {
 	int64 position;
+	uint32 key_hash;
 	int32 attempts; /* that failed before this one */
 	ItemState state;
+
+	/* A leased event's Failure stays in outbox.parked.  A consumed one's is kept here, or this is NULL. */
+	bool has_parked_row;
+	const Failure *failure;
 } BatchItem;
 
 /* What only the log knows of an item.  Most batches are acked whole and never need it. */
@@ -35,7 +49,6 @@ typedef struct ItemDetail
 {
 	pg_uuid_t id;
 	text *key;
-	uint32 key_hash;
 	int previous_with_id;
 	int previous_of_key;
 	int next_of_key;
@@ -48,6 +61,7 @@ typedef struct Description
 	ItemDetail *items;
 	int count;
 	int capacity;
+	bool lacks_events; /* some are no longer in the log, so their ids are unknown */
 	HTAB *last_with_id;
 	HTAB *last_of_key;
 } Description;
@@ -76,11 +90,17 @@ typedef struct Selection
 } Selection;
 
 extern void batch_append(Batch *batch, BatchItem item);
+
+/* Drops all but the first "count" items. */
 extern void batch_truncate(Batch *batch, int count);
+
+/* Gives an open item its final state. */
 extern void batch_settle(Batch *batch, int item, ItemState state);
+
+/* Is any item in that state? */
 extern bool batch_has(const Batch *batch, ItemState state);
 
-/* The batch must not be empty. */
+/* Reads from the log the details that the batch still lacks.  It must not be empty. */
 extern void batch_describe(Batch *batch);
 
 /* The last item with that id, or NO_ITEM.  The batch must be described. */

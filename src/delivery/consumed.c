@@ -8,6 +8,7 @@
 #include "core/arrays.h"
 #include "core/ids.h"
 #include "delivery/consumed.h"
+#include "fmgr.h"
 #include "nodes/pg_list.h"
 #include "utils/memutils.h"
 
@@ -140,6 +141,17 @@ add_lane(int32 subscription, int32 number, int nitems)
 	return lane;
 }
 
+static const Failure *
+copy_failure(const Failure *failure)
+{
+	Failure *copy = palloc(sizeof(Failure));
+
+	*copy = *failure;
+	if (failure->error != NULL)
+		copy->error = DatumGetTextPCopy(PointerGetDatum(failure->error));
+	return copy;
+}
+
 void
 consumed_add(int32 subscription, int32 number, const pg_uuid_t *delivery_id, const Batch *batch)
 {
@@ -155,7 +167,13 @@ consumed_add(int32 subscription, int32 number, const pg_uuid_t *delivery_id, con
 	note_change(CHANGE_ADDED, lane, state.ndeliveries);
 	state.ndeliveries++;
 	for (int i = 0; i < batch->count; i++)
-		batch_append(&lane->batch, batch->items[i]);
+	{
+		BatchItem item = batch->items[i];
+
+		if (item.failure != NULL)
+			item.failure = copy_failure(item.failure);
+		batch_append(&lane->batch, item);
+	}
 	MemoryContextSwitchTo(caller);
 }
 

@@ -22,11 +22,13 @@ typedef struct Consumed
 	int end;
 } Consumed;
 
+/* Remembers a copy of the batch. */
 extern void consumed_add(int32 subscription, int32 number, const pg_uuid_t *delivery_id, const Batch *batch);
 
+/* False unless this transaction consumed that delivery. */
 extern bool consumed_find(const pg_uuid_t *delivery_id, Consumed *consumed);
 
-/* After a seek or a lease, what was consumed from the lane can no longer be handed back in order. */
+/* After a seek, a change of lanes or a lease, what was consumed from the lane can no longer be handed back in order. */
 extern void consumed_void(int32 subscription, int32 number);
 extern bool consumed_is_void(const Consumed *consumed);
 

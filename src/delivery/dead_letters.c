@@ -1,18 +1,77 @@
 /*
  * dead_letters.c
- *	  An operator's orders for dead letters.
+ *	  Operator commands for dead letters.
  */
 #include "postgres.h"
 
 #include "core/args.h"
+#include "core/errors.h"
 #include "core/ids.h"
 #include "core/intervention.h"
 #include "core/names.h"
+#include "core/retention.h"
 #include "core/sql.h"
-#include "delivery/orders.h"
+#include "core/version.h"
+#include "delivery/dead_letters.h"
+#include "delivery/operator_command.h"
 #include "delivery/parked.h"
+#include "utils/snapmgr.h"
 
 typedef void (*DeadLetterAction)(Lane *lane, Parked *letter, TimestampTz now);
+
+/* The columns of find_letters(). */
+enum
+{
+	LETTER_LANE,
+	LETTER_POSITION,
+	LETTER_ID,
+	LETTER_FIRST_FAILED_AT
+};
+
+#define ALL_LETTERS SQL_ARG(UUIDARRAYOID, 0, true)
+
+/*
+ * Only a command can end a dead letter, so the lock on the subscription's name keeps this list true.  It is in the
+ * order for locking lanes, and last event first, so that the front of a key's queue stays easy to find.
+ */
+static SqlResult *
+find_letters(const Subscription *subscription, SqlArg ids)
+{
+	return sql_run_latest("SELECT p.lane, position, e.id, coalesce(p.first_failed_at, p.failed_at)"
+						  " FROM outbox.parked p JOIN outbox.event e USING (position)"
+						  " WHERE p.subscription = $1 AND p.due_at = 'infinity'"
+						  " AND ($2 IS NULL OR e.id IN (SELECT unnest($2))) ORDER BY 1, 2 DESC",
+						  SQL_INT4(subscription->id), ids);
+}
+
+static void
+act_on_letters(const Subscription *subscription, const SqlResult *letters, DeadLetterAction action)
+{
+	LaneSet lanes = lane_set_empty(subscription);
+	TimestampTz now = GetCurrentTimestamp();
+
+	for (uint64 i = 0; i < letters->count; i++)
+	{
+		Lane *lane = lane_set_get(&lanes, sql_int4(letters, i, LETTER_LANE) % subscription->nlanes, true);
+		Parked letter;
+
+		if (parked_get(subscription->id, sql_int8(letters, i, LETTER_POSITION), SnapshotSelf, &letter))
+			action(lane, &letter, now);
+	}
+	lane_set_save(&lanes);
+}
+
+/* It keeps its place in its queue, and the time when it first failed. */
+static void
+revive_letter(Lane *lane, Parked *letter, TimestampTz now)
+{
+	Parked revived = *letter;
+
+	revived.not_before = now;
+	revived.attempts = revived.batch_limit = 0;
+	revived.failure = (Failure){.first_failed_at = letter->failure.first_failed_at};
+	parked_revise(lane, &revived, letter);
+}
 
 static void
 discard_letter(Lane *lane, Parked *letter, TimestampTz now)
@@ -20,24 +79,22 @@ discard_letter(Lane *lane, Parked *letter, TimestampTz now)
 	parked_remove(lane, letter);
 }
 
-void
-free_dead_keys(Lane *lane)
+static void
+free_key(Lane *lane, Parked *letter, TimestampTz now)
 {
-	int count;
-	const int64 *positions = parked_positions(lane, true, &count);
-	Parked letter;
-
-	for (int i = 0; i < count; i++)
-	{
-		if (parked_get(lane, positions[i], &letter) && letter.held_key != NULL)
-		{
-			parked_remove(lane, &letter);
-			parked_add_loose(lane, &letter);
-		}
-	}
+	if (letter->held_key == NULL)
+		return;
+	parked_remove(lane, letter);
+	parked_add_loose(lane, letter);
 }
 
-/* The id of an event that is not dead, or no longer, is no error, so that an order can be repeated. */
+void
+free_dead_keys(const Subscription *subscription)
+{
+	act_on_letters(subscription, find_letters(subscription, ALL_LETTERS), free_key);
+}
+
+/* The id of an event that is not dead, or no longer, is no error, so that a command can be repeated. */
 static void
 require_known(const Subscription *subscription, SqlArg ids)
 {
@@ -58,74 +115,85 @@ require_known(const Subscription *subscription, SqlArg ids)
 				 errhint("Take the ids from outbox.dead_letters.")));
 }
 
-/* Acts on the dead letters that the call names, or on all if it has no ids. */
-static Datum
-order_for_letters(FunctionCallInfo fcinfo, const char *function, DeadLetterAction action)
+/* A failed attempt may have had its effect, and a consumer remembers that only for the default key retention. */
+static void
+require_remembered(const SqlResult *letters)
 {
-	const text *name = arg_name(fcinfo, 0, "subscription");
-	SqlArg ids = SQL_ARG(UUIDARRAYOID, 0, true);
-	TimestampTz now = GetCurrentTimestamp();
-	const Subscription *subscription;
-	SqlResult *letters;
-	StringInfoData named;
-	Lane *lane = NULL;
-	int64 count = 0;
-	int nids;
+	TimestampTz forgotten_before = GetCurrentTimestamp() - retention_default();
 
-	if (PG_NARGS() > 1)
-	{
-		(void) arg_array(fcinfo, 1, "ids", &nids);
-		ids = SQL_ARG(UUIDARRAYOID, PG_GETARG_DATUM(1), false);
-	}
-	order_begin(name, function);
-	subscription = subscription_require(name);
-	if (!ids.isnull)
-		require_known(subscription, ids);
-
-	/*
-	 * Only an order can end a dead letter, so the lock on the name keeps this
-	 * list true.  Last first, so that the front of a key's queue stays easy to find.
-	 */
-	letters = sql_run_latest("SELECT p.lane, position, e.id FROM outbox.parked p JOIN outbox.event e USING (position)"
-							 " WHERE p.subscription = $1 AND p.due_at = 'infinity'"
-							 " AND ($2 IS NULL OR e.id IN (SELECT unnest($2))) ORDER BY 1, 2 DESC",
-							 SQL_INT4(subscription->id), ids);
-	initStringInfo(&named);
 	for (uint64 i = 0; i < letters->count; i++)
 	{
-		Parked letter;
+		TimestampTz first_failed_at = sql_time(letters, i, LETTER_FIRST_FAILED_AT);
 
-		if (lane == NULL)
-			lane = lane_acquire(subscription, sql_int4(letters, i, 0));
-		if (parked_get(lane, sql_int8(letters, i, 1), &letter))
-		{
-			action(lane, &letter, now);
-			count++;
-		}
-		if (!ids.isnull)
-			appendStringInfo(&named, " %s", uuid_to_cstring(sql_uuid(letters, i, 2)));
-		if (i + 1 == letters->count || sql_int4(letters, i + 1, 0) != lane->number)
-		{
-			lane_save(lane);
-			lane = NULL;
-		}
+		if (first_failed_at < forgotten_before)
+			ereport(ERROR,
+					(errcode(ERRCODE_OUTBOX_PURGED),
+					 errmsg("event %s could take effect twice", uuid_to_cstring(sql_uuid(letters, i, LETTER_ID))),
+					 errdetail("It first failed at %s, and consumers remember an id only for the default key retention.",
+							   timestamptz_to_str(first_failed_at)),
+					 errhint("If a repeat would do no harm, pass force => true. Otherwise discard the event.")));
 	}
-	if (count > 0)
-		intervention_record(function, text_to_cstring(name), NULL,
-							ids.isnull ? psprintf("all dead letters: %lld", (long long) count) : psprintf("ids%s", named.data));
-	PG_RETURN_INT64(count);
+}
+
+/*
+ * The default of redrive's ids is an array that holds only the max UUID, which stands for all.  NULL cannot, since it
+ * is what array_agg() gives for no rows.
+ */
+static bool
+means_all(FunctionCallInfo fcinfo)
+{
+	pg_uuid_t max;
+	int nids;
+	const Datum *ids = arg_array(fcinfo, 1, "ids", &nids);
+
+	memset(max.data, 0xFF, UUID_LEN);
+	return PG_NARGS() > 2 && nids == 1 && uuid_equal(DatumGetUUIDP(ids[0]), &max);
+}
+
+/* Acts on the dead letters that the call names, or on all if it has no ids. */
+static Datum
+run_command(FunctionCallInfo fcinfo, const char *function, DeadLetterAction action, bool checks_age)
+{
+	const text *name = arg_name(fcinfo, 0, "subscription");
+	SqlArg ids = ALL_LETTERS;
+	const Subscription *subscription;
+	SqlResult *letters;
+	StringInfoData detail;
+
+	if (PG_NARGS() > 1 && !means_all(fcinfo))
+		ids = SQL_ARG(UUIDARRAYOID, PG_GETARG_DATUM(1), false);
+	operator_command_begin(name, function);
+	subscription = subscription_require(name, NULL);
+	if (!ids.isnull)
+		require_known(subscription, ids);
+	letters = find_letters(subscription, ids);
+	if (letters->count == 0)
+		PG_RETURN_INT64(0);
+	if (checks_age)
+		require_remembered(letters);
+	act_on_letters(subscription, letters, action);
+	alert_waiters(subscription);
+
+	initStringInfo(&detail);
+	if (ids.isnull)
+		appendStringInfo(&detail, "all dead letters: %llu", (unsigned long long) letters->count);
+	for (uint64 i = 0; !ids.isnull && i < letters->count; i++)
+		appendStringInfo(&detail, "%s %s", i == 0 ? "ids" : "", uuid_to_cstring(sql_uuid(letters, i, LETTER_ID)));
+	intervention_record(function, text_to_cstring(name), NULL, detail.data);
+	PG_RETURN_INT64((int64) letters->count);
 }
 
 PG_FUNCTION_INFO_V1(outbox_redrive);
 Datum
 outbox_redrive(PG_FUNCTION_ARGS)
 {
-	return order_for_letters(fcinfo, "redrive", parked_revive);
+	require_updated_extension();
+	return run_command(fcinfo, "redrive", revive_letter, !DatumGetBool(arg_required(fcinfo, 2, "force")));
 }
 
 PG_FUNCTION_INFO_V1(outbox_discard);
 Datum
 outbox_discard(PG_FUNCTION_ARGS)
 {
-	return order_for_letters(fcinfo, "discard", discard_letter);
+	return run_command(fcinfo, "discard", discard_letter, false);
 }

@@ -1,6 +1,8 @@
 /*
  * delivery.c
- *	  Finding a delivery, leased or consumed, in order to change it.
+ *	  Finding a delivery, leased or consumed, and answering for its events.
+ *
+ * An answer locks in this order: its share of the subscription, the lease, and only to hand events back, their lanes.
  */
 #include "postgres.h"
 
@@ -11,42 +13,28 @@
 #include "delivery/consumed.h"
 #include "delivery/delivery.h"
 #include "delivery/delivery_id.h"
+#include "delivery/parked.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
+#include "utils/snapmgr.h"
 
-/* Of the lease last answered in part, so that a worker who acks one event at a time reads each once. */
-static struct
+Subscription *
+delivery_subscription(const pg_uuid_t *id, bool check)
 {
-	pg_uuid_t delivery_id;
-	Description *description;
-} remembered;
+	DeliveryAddress address;
+	Subscription *subscription;
 
-static void
-remember_description(const Lane *lane, Description *description)
-{
-	Description *kept = lane_is_leased(lane) ? description : NULL;
-
-	if (remembered.description != NULL && remembered.description != kept)
-		MemoryContextDelete(remembered.description->memory);
-	if (kept != NULL)
-		MemoryContextSetParent(kept->memory, TopMemoryContext);
-	remembered.delivery_id = lane->delivery_id;
-	remembered.description = kept;
-}
-
-static Subscription *
-require_subscription(const pg_uuid_t *id, DeliveryAddress *address)
-{
-	Subscription *subscription = delivery_id_parse(id, address) ? subscription_by_id(address->subscription, NULL) : NULL;
-
-	if (subscription == NULL || address->lane >= subscription->nlanes)
+	if (check)
+		access_require(CAP_CONSUME, NULL);
+	subscription = delivery_id_parse(id, &address) ? subscription_by_id(address.subscription, NULL) : NULL;
+	if (subscription == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("delivery %s does not exist", uuid_to_cstring(id)),
 				 errhint("Pass the delivery_id column that outbox.lease() or outbox.consume() returned, not an event's id. "
 						 "It ends with its subscription.")));
+	if (check)
+		access_require(CAP_CONSUME, subscription->name);
 	return subscription;
 }
 
@@ -60,72 +48,107 @@ report_lost(const pg_uuid_t *id, const char *why, const char *hint)
 			 errhint("%s", hint)));
 }
 
+/* If release 0.1.0 opened this lease and it is still in its lane's row, this moves it out. */
 static void
-find_leased(Delivery *delivery)
+convert_if_inline(const Subscription *subscription, int32 number, const pg_uuid_t *id)
 {
-	Lane *lane = delivery->lane;
-	bool is_current = lane->leased.count > 0 && uuid_equal(&lane->delivery_id, delivery->id);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	const InlineLease *old = number < subscription->nlanes ? lane_read(subscription, number, snapshot)->inline_lease : NULL;
 
-	if (!is_current && lease_was_lost(delivery->id))
+	UnregisterSnapshot(snapshot);
+	if (old != NULL && uuid_equal(&old->id, id))
+	{
+		LaneSet lanes = lane_set_empty(subscription);
+
+		lease_move_out_of_lane(lane_set_get(&lanes, number, true));
+		lane_set_save(&lanes);
+	}
+}
+
+static void
+find_leased(Delivery *delivery, int32 lane, bool by_id)
+{
+	(void) subscription_share(delivery->subscription->name, true);
+	delivery->lease = lease_lock(delivery->id, true, by_id);
+	if (delivery->lease == NULL)
+	{
+		convert_if_inline(delivery_subscription(delivery->id, false), lane, delivery->id);
+		delivery->lease = lease_lock(delivery->id, true, by_id);
+	}
+
+	if (delivery->lease != NULL)
+	{
+		delivery->batch = &delivery->lease->batch;
+		delivery->end = delivery->batch->count;
+		delivery->finished = !lease_is_open(delivery->lease);
+	}
+	else if (lease_was_lost(delivery->id))
 		report_lost(delivery->id, "its lease expired and its events were taken again, or a seek voided it",
 					"Drop the batch. If the work takes this long, lease for longer or call outbox.extend().");
-	if (is_current && uuid_equal(&remembered.delivery_id, delivery->id))
-		lane->leased.description = remembered.description;
-	delivery->batch = &lane->leased;
-	delivery->end = is_current ? lane->leased.count : 0;
-	delivery->finished = !is_current || !lane_is_leased(lane);
+	else
+		subscription_unshare(delivery->subscription->name);
 }
 
 Delivery
-delivery_open(const pg_uuid_t *id, const char *function)
+delivery_open(const pg_uuid_t *id, const char *function, bool by_id)
 {
 	static Batch nothing;
-	Delivery delivery = {.id = id, .finished = true, .batch = &nothing};
+	Delivery delivery = {id, delivery_subscription(id, function != NULL), .finished = true, .batch = &nothing};
 	DeliveryAddress address;
-	Subscription *subscription;
 	Consumed consumed;
 
 	if (function != NULL)
-		access_require(CAP_CONSUME, NULL);
-	subscription = require_subscription(id, &address);
-	if (function != NULL)
-	{
-		access_require(CAP_CONSUME, subscription->name);
 		require_writable(function);
-	}
-
+	(void) delivery_id_parse(id, &address);
 	delivery.is_lease = address.is_lease;
 	if (address.is_lease)
-	{
-		delivery.lane = lane_acquire(subscription, address.lane);
-		find_leased(&delivery);
-	}
+		find_leased(&delivery, address.lane, by_id);
 	else if (consumed_find(id, &consumed))
 	{
 		if (consumed_is_void(&consumed))
-			report_lost(id, "this transaction called outbox.seek(), or leased from the same lane",
+			report_lost(id, "this transaction called outbox.seek(), changed the lanes, or leased from the same lane",
 						"Hand consumed events back before that.");
-		delivery = (Delivery){id, false, false, lane_acquire(subscription, address.lane), consumed.batch, consumed.first, consumed.end};
+		delivery.finished = false;
+		delivery.batch = consumed.batch;
+		delivery.first = consumed.first;
+		delivery.end = consumed.end;
 	}
 	return delivery;
 }
 
 void
-delivery_close(Delivery *delivery, bool changed)
+delivery_ack(Delivery *delivery, const Selection *selection)
 {
-	Lane *lane = delivery->lane;
-
-	if (changed)
+	for (int i = 0; i < selection->count; i++)
 	{
-		Description *description = lane->leased.description;
+		const BatchItem *item = &delivery->batch->items[selection->items[i]];
 
-		lane->last_active = GetCurrentTimestamp();
-		lane_save(lane);
-		if (description != NULL)
-			remember_description(lane, description);
+		batch_settle(delivery->batch, selection->items[i], ITEM_DONE);
+		if (item->has_parked_row)
+			(void) parked_end_lease(delivery->subscription->id, item->position);
 	}
-	else if (lane != NULL)
-		lane_unlock(lane->subscription->id, lane->number);
+	if (delivery->lease != NULL && selection->count > 0)
+		lease_save(delivery->lease);
+}
+
+void
+delivery_hand_back(Delivery *delivery, Selection *selection, HandBack how)
+{
+	LaneSet lanes;
+
+	if (selection->count == 0)
+		return;
+
+	/* Read again, since only now does the subscription's lock keep its lanes and on_dead still. */
+	lanes = lane_set_empty(delivery_subscription(delivery->id, false));
+
+	/* A release does not clear an event of the suspicion that it killed a worker. */
+	if (delivery->lease != NULL && !how.failed && how.error == NULL)
+		how.batch_limit = delivery->lease->batch_limit;
+	hand_back(&lanes, delivery->batch, selection, &how);
+	lane_set_save(&lanes);
+	if (delivery->lease != NULL)
+		lease_save(delivery->lease);
 }
 
 const text *

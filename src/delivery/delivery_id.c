@@ -49,6 +49,36 @@ delivery_id_make(DeliveryAddress address)
 	return id;
 }
 
+int64
+delivery_id_shorten(const pg_uuid_t *id)
+{
+	uint64 short_id = 0;
+
+	for (int i = LANE_AT; i < CHECKSUM_AT; i++)
+	{
+		if (i != KIND_AT)
+			short_id = short_id << 8 | id->data[i];
+	}
+	return (int64) short_id;
+}
+
+pg_uuid_t
+delivery_id_expand(int32 subscription, int64 short_id)
+{
+	uint32 ordered = pg_hton32(subscription);
+	uint64 rest = (uint64) short_id;
+	pg_uuid_t id;
+
+	memcpy(id.data, &ordered, sizeof(ordered));
+	for (int i = CHECKSUM_AT - 1; i >= LANE_AT; i--)
+	{
+		id.data[i] = i == KIND_AT ? KIND_LEASED : (uint8) rest;
+		rest >>= i == KIND_AT ? 0 : 8;
+	}
+	set_checksum(&id);
+	return id;
+}
+
 bool
 delivery_id_parse(const pg_uuid_t *id, DeliveryAddress *address)
 {

@@ -1,16 +1,15 @@
 /*
  * hand_back.c
- *	  Returning events from a worker to their lane.
+ *	  Returning events from a worker to their lanes.
  */
 #include "postgres.h"
 
-#include <math.h>
-
+#include "core/backoff.h"
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/names.h"
+#include "core/retention.h"
 #include "core/sql.h"
-#include "core/testing.h"
 #include "delivery/hand_back.h"
 #include "delivery/parked.h"
 
@@ -18,35 +17,44 @@
 #define JITTER 0.2
 
 #define LOST_LEASE_MEMORY (7 * USECS_PER_DAY)
-#define LOST_LEASES_A_TURN 1000
+#define LOST_LEASES_AT_ONCE 1000
 
 static int64
 backoff_after(const Subscription *subscription, int32 attempts)
 {
-	double doubled = ldexp((double) subscription->backoff, Min(attempts - 1, 63));
+	int64 delay = backoff_delay(subscription->backoff, subscription->max_backoff, attempts);
 
-	return (int64) (Min(doubled, (double) subscription->max_backoff) * (1 - JITTER * random_fraction()));
+	return (int64) ((double) delay * (1 - JITTER * random_fraction()));
 }
 
+/* The row for an item, but for its position. */
 static Parked
-to_parked(const Subscription *subscription, const Batch *batch, int index, const HandBack *how, TimestampTz now)
+to_parked(const Subscription *subscription, const BatchItem *item, const HandBack *how, TimestampTz now)
 {
-	const BatchItem *item = &batch->items[index];
-	Parked event = {.position = item->position, .key_hash = batch_detail(batch, index)->key_hash};
+	Parked row = {.count = 1, .key_hash = item->key_hash, .not_before = now, .attempts = item->attempts};
 
-	event.attempts = item->attempts;
-	event.crowd = how->crowd;
-	event.not_before = event.failed_at = now;
-	if (item->state == ITEM_BEHIND || !how->failed)
-		return event;
+	row.batch_limit = how->batch_limit;
+	if (item->has_parked_row)
+		row.failure = parked_end_lease(subscription->id, item->position);
+	else if (item->failure != NULL)
+		row.failure = *item->failure;
+	if (item->state == ITEM_BEHIND)
+		return row;
 
-	event.attempts = Min(item->attempts + 1, MOST_ATTEMPTS);
-	event.error = how->error;
-	if (event.attempts >= subscription->max_attempts && !how->spared)
-		event.not_before = DEAD;
+	if (how->failed || how->error != NULL)
+	{
+		row.failure.error = how->error;
+		row.failure.failed_at = how->given_up_at != 0 ? how->given_up_at : now;
+		if (row.failure.first_failed_at == 0)
+			row.failure.first_failed_at = row.failure.failed_at;
+	}
+	if (how->failed)
+		row.attempts = Min(item->attempts + 1, MOST_ATTEMPTS);
+	if (how->given_up_at != 0 || (how->failed && row.attempts >= subscription->max_attempts && !how->spared))
+		row.not_before = DEAD;
 	else
-		event.not_before += how->delay == AFTER_BACKOFF ? backoff_after(subscription, event.attempts) : how->delay;
-	return event;
+		row.not_before += how->delay == AFTER_BACKOFF ? backoff_after(subscription, row.attempts) : how->delay;
+	return row;
 }
 
 /* Only a transaction that takes several batches from a lane can get here. */
@@ -87,82 +95,140 @@ settle_with_followers(Batch *batch, Selection *selection)
 	return firsts;
 }
 
-void
-hand_back(Lane *lane, Batch *batch, Selection *selection, const HandBack *how)
+/* Locks the lanes of the selected items in order of number, so that two calls cannot deadlock. */
+static bool
+lock_lanes(LaneSet *lanes, const Batch *batch, const Selection *selection, bool wait)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	Selection numbers = {0};
+
+	for (int i = 0; i < selection->count; i++)
+		selection_add(&numbers, lane_of_hash(lanes->subscription, batch->items[selection->items[i]].key_hash));
+	selection_sort(&numbers);
+	for (int i = 0; i < numbers.count; i++)
+	{
+		if (lane_set_get(lanes, numbers.items[i], wait) == NULL)
+			return false;
+	}
+	return true;
+}
+
+void
+hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *how)
+{
+	const Subscription *subscription = lanes->subscription;
+	TimestampTz now;
 	Selection firsts;
 	Parked *queue;
+	int64 *position;
 
 	if (selection->count == 0)
 		return;
-	if (how->failed)
-		lane_refresh_settings(lane);
+	(void) lock_lanes(lanes, batch, selection, true);
 	batch_describe(batch);
 	selection_sort(selection);
 	firsts = settle_with_followers(batch, selection);
 
+	now = GetCurrentTimestamp();
 	queue = palloc(sizeof(Parked) * selection->count);
+	position = palloc(sizeof(int64) * selection->count);
 	for (int i = 0; i < firsts.count; i++)
 	{
 		const text *key = batch_detail(batch, firsts.items[i])->key;
+		Lane *lane = lanes->lanes[lane_of_hash(subscription, batch->items[firsts.items[i]].key_hash)];
 		int length = 0;
 
 		CHECK_FOR_INTERRUPTS();
 		for (int item = firsts.items[i]; item != NO_ITEM; item = batch_detail(batch, item)->next_of_key)
 		{
+			Parked *last = length > 0 ? &queue[length - 1] : NULL;
+			Parked row;
+
 			if (!selection_has(selection, item))
 				continue;
-			queue[length] = to_parked(lane->subscription, batch, item, how, now);
-			if (key == NULL || (queue[length].not_before == DEAD && !lane->subscription->dead_holds_key) ||
-				TEST_DISABLED("hold"))
-				parked_add_loose(lane, &queue[length]);
+			row = to_parked(subscription, &batch->items[item], how, now);
+			row.positions = position;
+			*position = batch->items[item].position;
+			if (key == NULL || (row.not_before == DEAD && !subscription->dead_holds_key))
+			{
+				parked_add_loose(lane, &row);
+				continue;
+			}
+			position++;
+			if (last != NULL && last->count < MAX_RUN && parked_is_plain(last, now) && parked_is_plain(&row, now))
+				last->count++;
 			else
-				length++;
+				queue[length++] = row;
 		}
 		if (length > 0)
-			parked_lead_queue(lane, queue, length, key);
+			parked_prepend(lane, queue, length, key);
 	}
 }
 
 static void
-take_lease_back(Lane *lane, Selection *open, const HandBack *how)
+take_back(LaneSet *lanes, Lease *lease, Selection *open, const HandBack *how)
 {
-	hand_back(lane, &lane->leased, open, how);
-	sql_run("INSERT INTO outbox.lost_lease VALUES ($1, clock_timestamp())", SQL_UUID(&lane->delivery_id));
-	lane_clear_lease(lane);
+	if (open->count > 0)
+		sql_run("INSERT INTO outbox.lost_lease VALUES ($1, clock_timestamp())", SQL_UUID(&lease->id));
+	hand_back(lanes, &lease->batch, open, how);
+	lease_remove(lease);
 }
 
 /*
- * Nobody knows which event killed the worker, or if any did.  So the batch
- * comes again in halves, then one event at a time, and only an event that was
- * alone can die.  Halving is left out where it would use up the last attempt.
+ * Nobody knows which event killed the worker, or if any did.  So the batch comes again in halves, then one event at a
+ * time, and only an event that was alone can die.  Halving is left out where it would use up the last attempt.
  */
-void
-lease_expire(Lane *lane, bool others_wait)
+static HandBack
+plan_expiry(const Subscription *subscription, const Lease *lease, const Selection *open)
 {
-	Selection open = batch_select_open(&lane->leased, 0, lane->leased.count);
-	HandBack how = {.failed = true, .spared = open.count > 1, .error = cstring_to_text("the lease expired")};
+	HandBack how = {.failed = true, .spared = open->count > 1, .error = cstring_to_text("the lease expired")};
 	int32 attempts = 0;
 
-	for (int i = 0; i < open.count; i++)
-		attempts = Max(attempts, lane->leased.items[open.items[i]].attempts + 1);
-	how.crowd = lane->crowd == 0 && attempts + 2 <= lane->subscription->max_attempts ? (open.count + 1) / 2 : 1;
-	if (TEST_DISABLED("narrow"))
-		how = (HandBack){.failed = true};
+	/* The worker may have done the work, and a consumer no longer remembers the ids. */
+	if (lease->until < GetCurrentTimestamp() - retention_default())
+	{
+		how.given_up_at = lease->until;
+		how.error = cstring_to_text("the lease expired longer ago than the default key retention, "
+									"so delivering the event again could repeat its effect");
+		return how;
+	}
 
-	/* One that fails alone again must not keep the lane to itself. */
-	if (lane->crowd == 1 && others_wait)
+	for (int i = 0; i < open->count; i++)
+		attempts = Max(attempts, lease->batch.items[open->items[i]].attempts + 1);
+	how.batch_limit = lease->batch_limit == 0 && attempts + 2 <= subscription->max_attempts ? (open->count + 1) / 2 : 1;
+
+	/* One that has failed alone must not go on killing workers as fast as they come. */
+	if (lease->batch_limit == 1)
 		how.delay = AFTER_BACKOFF;
-	take_lease_back(lane, &open, &how);
+	return how;
+}
+
+bool
+lease_expire(LaneSet *lanes, const pg_uuid_t *id)
+{
+	Lease *lease = lease_lock(id, false, false);
+	Selection open;
+	HandBack how;
+
+	if (lease == NULL || lease->until > GetCurrentTimestamp())
+		return false;
+	open = batch_select_open(&lease->batch, 0, lease->batch.count);
+	if (!lock_lanes(lanes, &lease->batch, &open, false))
+		return false;
+	how = plan_expiry(lanes->subscription, lease, &open);
+	take_back(lanes, lease, &open, &how);
+	return true;
 }
 
 void
-lease_void(Lane *lane)
+lease_void(LaneSet *lanes, const pg_uuid_t *id)
 {
-	Selection open = batch_select_open(&lane->leased, 0, lane->leased.count);
+	Lease *lease = lease_lock(id, true, false);
+	Selection open;
 
-	take_lease_back(lane, &open, &(HandBack){.crowd = lane->crowd});
+	if (lease == NULL)
+		return;
+	open = batch_select_open(&lease->batch, 0, lease->batch.count);
+	take_back(lanes, lease, &open, &(HandBack){.batch_limit = lease->batch_limit});
 }
 
 bool
@@ -177,6 +243,6 @@ purge_lost_leases(void)
 	return sql_run("DELETE FROM outbox.lost_lease WHERE delivery_id = ANY (ARRAY("
 				   "SELECT delivery_id FROM outbox.lost_lease WHERE lost_at < $1"
 				   " ORDER BY lost_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
-				   SQL_TIME(GetCurrentTimestamp() - LOST_LEASE_MEMORY), SQL_INT4(LOST_LEASES_A_TURN))
-			   ->count == LOST_LEASES_A_TURN;
+				   SQL_TIME(GetCurrentTimestamp() - LOST_LEASE_MEMORY), SQL_INT4(LOST_LEASES_AT_ONCE))
+			   ->count == LOST_LEASES_AT_ONCE;
 }

@@ -1,39 +1,44 @@
 /*
  * hand_back.h
- *	  Returning events from a worker to their lane.
+ *	  Returning events from a worker to their lanes.
  *
- * The caller holds the lane's lock, and saves the lane afterwards.
+ * A batch comes from one lane, but after a change of lanes its keys may belong to several.  These calls add the lanes
+ * that they need to a set, which the caller saves.
  */
 #ifndef OUTBOX_HAND_BACK_H
 #define OUTBOX_HAND_BACK_H
 
-#include "delivery/lane.h"
+#include "delivery/lease.h"
 
 #define AFTER_BACKOFF (-1)
 
-/* Why and how events come back.  All zeroes is a release. */
+/* Why and how events come back.  All zeroes is a plain release. */
 typedef struct HandBack
 {
-	bool failed;	   /* counts an attempt */
-	bool spared;	   /* but makes no dead letter */
-	const text *error; /* may be NULL */
-	int64 delay;	   /* microseconds, or AFTER_BACKOFF */
-	int32 crowd;	   /* the largest batch that they may come in next; 0 for any */
+	bool failed;			 /* counts an attempt */
+	bool spared;			 /* but makes no dead letter */
+	TimestampTz given_up_at; /* if not 0, they are dead letters that failed at this time */
+	const text *error;		 /* NULL in a release keeps the error that an event has */
+	int64 delay;			 /* microseconds, or AFTER_BACKOFF */
+	int32 batch_limit;		 /* the largest batch that they may come in next; 0 for any */
 } HandBack;
 
 /*
- * Parks the selected items, which are open, and the open items that follow
- * them in their keys.  It adds those to the selection, and sorts that.
+ * Parks the selected items, which are open, and the open items that follow them in their keys.  It adds those to the
+ * selection, and sorts that.  It waits for the lanes' locks.
  */
-extern void hand_back(Lane *lane, Batch *batch, Selection *selection, const HandBack *how);
+extern void hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *how);
 
-/* These end the lane's lease against its worker's will. */
-extern void lease_expire(Lane *lane, bool others_wait);
-extern void lease_void(Lane *lane);
+/* Ends a lease whose time is up.  False, with nothing done, if it was extended or a lock that this needs is taken. */
+extern bool lease_expire(LaneSet *lanes, const pg_uuid_t *id);
 
+/* Ends a lease at no attempt, for a command that has excluded the workers. */
+extern void lease_void(LaneSet *lanes, const pg_uuid_t *id);
+
+/* Did one of those two end it? */
 extern bool lease_was_lost(const pg_uuid_t *delivery_id);
 
-/* A maintenance step. */
+/* A maintenance task. */
 extern bool purge_lost_leases(void);
 
 #endif

@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "core/arrays.h"
-#include "core/lock.h"
-#include "core/testing.h"
+#include "core/lock_probe.h"
+#include "core/names.h"
+#include "delivery/columns.h"
 #include "delivery/lane.h"
+#include "delivery/packed.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -22,18 +24,31 @@ enum
 	LANE_NEXT_DUE_POSITION,
 	LANE_LEASE_UNTIL,
 	LANE_DELIVERY_ID,
-	LANE_CROWD,
+	LANE_BATCH_LIMIT,
 	LANE_PENDING,
 	LANE_HELD,
 	LANE_POSITIONS,
 	LANE_MARKS,
-	LANE_COLUMNS
+	LANE_STAMP,
+	LANE_LEASES,
+	LANE_WAITING,
+	LANE_HEADS,
+	LANE_RETRY_DEBT,
+	LANE_NEXT_DELAYED,
+	LANE_NEXT_DELAYED_POSITION,
+	LANE_FORMER_THROUGH
 };
 
 static TableDef lane_table = {
 	"lane",
-	"int4 int4 int8 int8 timestamptz timestamptz int8 timestamptz uuid int4 _int8 _int4 _int8 _int4",
+	"int4 int4 int8 int8 timestamptz timestamptz int8 timestamptz uuid int4 _int8 _int4 _int8 _int4"
+	" int8 _int8 bytea bytea int8 timestamptz int8 int8",
 	{"lane_pkey"}};
+
+/* Long enough for a queue of workers to commit in turn, and under the default deadlock_timeout. */
+#define PATIENCE_MS 250
+
+#define lock_mode(consumes) ((consumes) ? AccessExclusiveLock : ExclusiveLock)
 
 /*
  * The revisions that this backend last saw.  A scan that starts from one need
@@ -48,70 +63,91 @@ revision_hint(int32 subscription, int32 number)
 	return &revision_hints[((uint32) subscription * 17 + number) % REVISION_HINTS];
 }
 
+void
+event_refs_append(EventRefs *refs, int64 position, uint32 key_hash)
+{
+	if (refs->count == refs->capacity)
+		refs->items = array_make_room(refs->items, refs->count, &refs->capacity, sizeof(EventRef));
+	refs->items[refs->count++] = (EventRef){position, key_hash};
+}
+
+void
+due_mark_lower(DueMark *mark, TimestampTz at, int64 position)
+{
+	if (at < mark->at || (at == mark->at && position < mark->position))
+		*mark = (DueMark){at, position};
+}
+
+bool
+lane_scan_due(const Lane *lane, DueMark mark, StoreScan *scan, Store *store, int index)
+{
+	ScanKeyData keys[4];
+
+	store_key_int4(&keys[0], 0, BTEqualStrategyNumber, lane->subscription->id);
+	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->number);
+	store_key_time(&keys[2], 2, BTEqualStrategyNumber, mark.at);
+	store_key_int8(&keys[3], 3, BTGreaterEqualStrategyNumber, mark.position);
+	store_scan_begin(scan, store, index, lane->snapshot, keys, lengthof(keys));
+	if (store_scan_next(scan, ForwardScanDirection))
+		return true;
+	store_key_time(&keys[2], 2, BTGreaterStrategyNumber, mark.at);
+	store_key_time(&keys[3], 2, BTLessStrategyNumber, DT_NOEND);
+	store_scan_restart(scan, keys, lengthof(keys));
+	return store_scan_next(scan, ForwardScanDirection);
+}
+
 static uint64
 lane_lock_id(int32 subscription, int32 number)
 {
 	return (uint64) subscription << 32 | (uint32) number;
 }
 
-static void
-lane_lock(int32 subscription, int32 number)
+bool
+lane_has_other_consumer(int32 subscription, int32 number)
 {
-	if (!TEST_DISABLED("lane_lock"))
-		lock_acquire(LOCK_SPACE_LANE, lane_lock_id(subscription, number), ExclusiveLock);
+	return lock_count_conflicts(LOCK_SPACE_LANE, lane_lock_id(subscription, number), AccessShareLock) > 0;
 }
 
 bool
-lane_try_lock(int32 subscription, int32 number)
+lane_try_lock(int32 subscription, int32 number, bool consumes, bool patient)
 {
-	return TEST_DISABLED("lane_lock") || lock_try(LOCK_SPACE_LANE, lane_lock_id(subscription, number), ExclusiveLock);
+	uint64 id = lane_lock_id(subscription, number);
+
+	return lock_try(LOCK_SPACE_LANE, id, lock_mode(consumes)) ||
+		   (patient && !lane_has_other_consumer(subscription, number) &&
+			lock_acquire_within(LOCK_SPACE_LANE, id, lock_mode(consumes), PATIENCE_MS));
 }
 
 void
-lane_unlock(int32 subscription, int32 number)
+lane_unlock(int32 subscription, int32 number, bool consumes)
 {
-	if (!TEST_DISABLED("lane_lock"))
-		lock_release(LOCK_SPACE_LANE, lane_lock_id(subscription, number), ExclusiveLock);
+	lock_release(LOCK_SPACE_LANE, lane_lock_id(subscription, number), lock_mode(consumes));
 }
 
-bool
-lane_is_locked_by_others(int32 subscription, int32 number)
+static InlineLease *
+decode_inline_lease(const StoreScan *scan)
 {
-	return lock_is_held_by_others(LOCK_SPACE_LANE, lane_lock_id(subscription, number));
+	InlineLease *lease;
+
+	if (scan->nulls[LANE_LEASE_UNTIL])
+		return NULL;
+	lease = palloc(sizeof(InlineLease));
+	lease->id = *DatumGetUUIDP(scan->values[LANE_DELIVERY_ID]);
+	lease->until = DatumGetTimestampTz(scan->values[LANE_LEASE_UNTIL]);
+	lease->batch_limit = DatumGetInt32(column_or(scan, LANE_BATCH_LIMIT, 0));
+	lease->positions = array_to_numbers(column_or(scan, LANE_POSITIONS, 0), sizeof(int64), &lease->count);
+	lease->marks = array_to_numbers(column_or(scan, LANE_MARKS, 0), sizeof(int32), &lease->nmarks);
+	return lease;
 }
 
-static Datum
-column_or(const StoreScan *scan, int column, Datum otherwise)
+static EventRefs
+decode_refs(const StoreScan *scan, int column)
 {
-	return scan->nulls[column] ? otherwise : scan->values[column];
-}
+	EventRefs refs;
 
-static TimestampTz
-time_or(const StoreScan *scan, int column, TimestampTz otherwise)
-{
-	return DatumGetTimestampTz(column_or(scan, column, TimestampTzGetDatum(otherwise)));
-}
-
-static void
-decode_lease(Lane *lane, const StoreScan *scan)
-{
-	int count;
-	int nmarks;
-	const int64 *positions = array_to_numbers(column_or(scan, LANE_POSITIONS, 0), sizeof(int64), &count);
-	const int32 *marks = array_to_numbers(column_or(scan, LANE_MARKS, 0), sizeof(int32), &nmarks);
-
-	lane->lease_until = time_or(scan, LANE_LEASE_UNTIL, DT_NOBEGIN);
-	if (scan->nulls[LANE_DELIVERY_ID])
-		return;
-	lane->delivery_id = *DatumGetUUIDP(scan->values[LANE_DELIVERY_ID]);
-	lane->crowd = DatumGetInt32(column_or(scan, LANE_CROWD, 0));
-	lane->leased = (Batch){.items = palloc(sizeof(BatchItem) * count), .count = count, .capacity = count};
-	for (int i = 0; i < count; i++)
-	{
-		int32 mark = i < nmarks ? marks[i] : 0;
-
-		lane->leased.items[i] = (BatchItem){positions[i], mark / ITEM_STATES, mark % ITEM_STATES};
-	}
+	refs.items = unpack_numbers(column_or(scan, column, 0), PACKED_WIDTH(EventRef), &refs.count);
+	refs.capacity = refs.count;
+	return refs;
 }
 
 static void
@@ -122,16 +158,25 @@ decode(Lane *lane, StoreScan *scan)
 	lane->revision = DatumGetInt64(scan->values[LANE_REVISION]);
 	lane->tid = scan->tuple->t_self;
 	lane->is_recent = store_scan_is_recent(scan);
+	lane->is_foreign = column_int8(scan, LANE_STAMP, 0) != lane->subscription->stamp;
 	lane->cursor = cursor_decode(scan->values[LANE_HIGH_WATER], column_or(scan, LANE_PENDING, 0));
-	lane->last_active = time_or(scan, LANE_LAST_ACTIVE, DT_NOBEGIN);
-	lane->next_due = time_or(scan, LANE_NEXT_DUE, DT_NOEND);
-	lane->next_due_position = DatumGetInt64(column_or(scan, LANE_NEXT_DUE_POSITION, Int64GetDatum(0)));
+	lane->former_through = column_int8(scan, LANE_FORMER_THROUGH, 0);
+	lane->last_active = column_int8(scan, LANE_LAST_ACTIVE, DT_NOBEGIN);
+	lane->retry_debt = column_int8(scan, LANE_RETRY_DEBT, 0);
+	lane->waiting = decode_refs(scan, LANE_WAITING);
+	lane->heads = decode_refs(scan, LANE_HEADS);
+	lane->next_parked.at = column_int8(scan, LANE_NEXT_DUE, DT_NOEND);
+	lane->next_parked.position = column_int8(scan, LANE_NEXT_DUE_POSITION, 0);
+	lane->next_delayed.at = column_int8(scan, LANE_NEXT_DELAYED, DT_NOEND);
+	lane->next_delayed.position = column_int8(scan, LANE_NEXT_DELAYED_POSITION, 0);
 	lane->held = array_to_numbers(column_or(scan, LANE_HELD, 0), sizeof(int32), &nbuckets);
 	if (lane->held != NULL && nbuckets != HELD_BUCKETS)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
 				 errmsg("column outbox.lane.held has %d elements instead of %d", nbuckets, HELD_BUCKETS)));
-	decode_lease(lane, scan);
+	lane->leases = array_to_numbers(column_or(scan, LANE_LEASES, 0), sizeof(int64), &lane->nleases);
+	lane->lease_capacity = lane->nleases;
+	lane->inline_lease = decode_inline_lease(scan);
 }
 
 Lane *
@@ -145,6 +190,7 @@ lane_read(const Subscription *subscription, int32 number, Snapshot snapshot)
 
 	lane->subscription = subscription;
 	lane->number = number;
+	lane->snapshot = snapshot;
 	store_key_int4(&keys[0], 0, BTEqualStrategyNumber, subscription->id);
 	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, number);
 	store_key_int8(&keys[2], 2, BTGreaterEqualStrategyNumber, *hint);
@@ -164,49 +210,47 @@ lane_read(const Subscription *subscription, int32 number, Snapshot snapshot)
 	return lane;
 }
 
-Lane *
-lane_acquire(const Subscription *subscription, int32 number)
+void
+lane_require_own(const Lane *lane)
 {
-	Lane *lane;
+	if (lane->is_foreign)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("subscription %s has a cursor that is not its own", quoted(lane->subscription->name)),
+				 errdetail("A dump's data was restored into a database that already had subscriptions."),
+				 errhint("Restore the whole dump into an empty database. Or call outbox.unsubscribe(), subscribe again "
+						 "with a start, and outbox.seek() to the time from which it should go on.")));
+}
 
-	lane_lock(subscription->id, number);
-	lane = lane_read(subscription, number, SnapshotSelf);
-	if (lane->is_recent)
-		report_concurrent_update();
+int64
+lane_read_through(const Lane *lane)
+{
+	int64 through = lane->cursor.high_water;
+
+	for (int i = 0; i < lane->cursor.pending.count; i++)
+		through = Min(through, lane->cursor.pending.items[i].next - 1);
+	return through;
+}
+
+Lane *
+lane_make(const Subscription *subscription, int32 number, Cursor cursor, int64 revision)
+{
+	Lane *lane = palloc(sizeof(Lane));
+
+	*lane = (Lane){.subscription = subscription, .number = number, .revision = revision, .cursor = cursor};
+	lane->snapshot = SnapshotSelf;
+	lane->last_active = DT_NOBEGIN;
+	lane->next_parked.at = lane->next_delayed.at = DT_NOEND;
+	lane->changed = true;
 	return lane;
 }
 
 void
-lane_refresh_settings(Lane *lane)
+lane_add_lease(Lane *lane, int64 short_id)
 {
-	const Subscription *latest = subscription_by_id(lane->subscription->id, NULL);
-
-	if (latest == NULL)
-		report_no_subscription(lane->subscription->name);
-	if (!TEST_DISABLED("settings"))
-		lane->subscription = latest;
-}
-
-static void
-encode_lease(const Lane *lane, Datum *values)
-{
-	int count = lane->leased.count;
-	int64 *positions = palloc(sizeof(int64) * count);
-	int32 *marks = palloc(sizeof(int32) * count);
-	bool any_mark = false;
-
-	for (int i = 0; i < count; i++)
-	{
-		const BatchItem *item = &lane->leased.items[i];
-
-		positions[i] = item->position;
-		marks[i] = item->attempts * ITEM_STATES + (int32) item->state;
-		any_mark |= marks[i] != 0;
-	}
-	values[LANE_DELIVERY_ID] = UUIDPGetDatum(&lane->delivery_id);
-	values[LANE_CROWD] = Int32GetDatum(lane->crowd);
-	values[LANE_POSITIONS] = array_from_numbers(positions, sizeof(int64), count);
-	values[LANE_MARKS] = array_from_numbers(marks, sizeof(int32), any_mark ? count : 0);
+	lane->leases = array_make_room(lane->leases, lane->nleases, &lane->lease_capacity, sizeof(int64));
+	lane->leases[lane->nleases++] = short_id;
+	lane->changed = true;
 }
 
 static bool
@@ -221,68 +265,52 @@ holds_any_key(const Lane *lane)
 }
 
 static void
-insert_revision(Store *store, Lane *lane)
+encode_inline_lease(NewRow *row, const InlineLease *lease)
 {
-	Datum values[LANE_COLUMNS] = {0};
-	bool nulls[LANE_COLUMNS] = {0};
-
-	values[LANE_SUBSCRIPTION] = Int32GetDatum(lane->subscription->id);
-	values[LANE_NUMBER] = Int32GetDatum(lane->number);
-	values[LANE_REVISION] = Int64GetDatum(++lane->revision);
-	values[LANE_HIGH_WATER] = Int64GetDatum(lane->cursor.high_water);
-	values[LANE_LAST_ACTIVE] = TimestampTzGetDatum(lane->last_active);
-	nulls[LANE_LAST_ACTIVE] = lane->last_active == DT_NOBEGIN;
-	values[LANE_NEXT_DUE] = TimestampTzGetDatum(lane->next_due);
-	values[LANE_NEXT_DUE_POSITION] = Int64GetDatum(lane->next_due_position);
-	nulls[LANE_NEXT_DUE] = nulls[LANE_NEXT_DUE_POSITION] = lane->next_due == DT_NOEND;
-	values[LANE_LEASE_UNTIL] = TimestampTzGetDatum(lane->lease_until);
-	nulls[LANE_LEASE_UNTIL] = !lane_is_leased(lane);
-	values[LANE_PENDING] = cursor_encode_pending(&lane->cursor);
-	values[LANE_HELD] = array_from_numbers(lane->held, sizeof(int32), holds_any_key(lane) ? HELD_BUCKETS : 0);
-	if (lane->leased.count > 0)
-		encode_lease(lane, values);
-	for (int i = LANE_DELIVERY_ID; i < LANE_COLUMNS; i++)
-		nulls[i] = values[i] == (Datum) 0;
-
-	lane->tid = store_insert(store, values, nulls);
-	*revision_hint(lane->subscription->id, lane->number) = lane->revision;
-}
-
-void
-lane_create(const Subscription *subscription, int32 number, Cursor cursor)
-{
-	Lane lane = {.subscription = subscription, .number = number, .cursor = cursor};
-	Store store;
-
-	lane.last_active = lane.lease_until = DT_NOBEGIN;
-	lane.next_due = DT_NOEND;
-	store_open(&store, &lane_table, RowExclusiveLock);
-	insert_revision(&store, &lane);
-	store_close(&store);
-}
-
-void
-lane_clear_lease(Lane *lane)
-{
-	lane->lease_until = DT_NOBEGIN;
-	lane->leased = (Batch){0};
+	column_set_int8(row, LANE_LEASE_UNTIL, lease->until, 0);
+	column_set(row, LANE_DELIVERY_ID, lease->count > 0 ? UUIDPGetDatum(&lease->id) : (Datum) 0);
+	column_set(row, LANE_BATCH_LIMIT, Int32GetDatum(lease->batch_limit));
+	column_set(row, LANE_POSITIONS, array_from_numbers(lease->positions, sizeof(int64), lease->count));
+	column_set(row, LANE_MARKS, array_from_numbers(lease->marks, sizeof(int32), lease->nmarks));
 }
 
 void
 lane_save(Lane *lane)
 {
+	static const InlineLease no_lease;
+	NewRow row = {0};
 	Store store;
 
-	if (lane_is_leased(lane) && !batch_has(&lane->leased, ITEM_OPEN))
-	{
-		lane->lease_until = DT_NOBEGIN;
-		if (!batch_has(&lane->leased, ITEM_BEHIND))
-			lane_clear_lease(lane);
-	}
+	Assert(!lane_is_dry_run(lane));
+	if (lane_read_through(lane) >= lane->former_through)
+		lane->former_through = 0;
+
+	row.values[LANE_SUBSCRIPTION] = Int32GetDatum(lane->subscription->id);
+	row.values[LANE_NUMBER] = Int32GetDatum(lane->number);
+	row.values[LANE_REVISION] = Int64GetDatum(++lane->revision);
+	row.values[LANE_HIGH_WATER] = Int64GetDatum(lane->cursor.high_water);
+	column_set(&row, LANE_PENDING, cursor_encode_pending(&lane->cursor));
+	column_set_int8(&row, LANE_FORMER_THROUGH, lane->former_through, 0);
+	column_set_int8(&row, LANE_STAMP, lane->subscription->stamp, 0);
+	column_set_int8(&row, LANE_LAST_ACTIVE, lane->last_active, DT_NOBEGIN);
+	column_set_int8(&row, LANE_RETRY_DEBT, lane->retry_debt, 0);
+	column_set(&row, LANE_WAITING, pack_numbers(lane->waiting.items, lane->waiting.count, PACKED_WIDTH(EventRef)));
+	column_set(&row, LANE_HEADS, pack_numbers(lane->heads.items, lane->heads.count, PACKED_WIDTH(EventRef)));
+	column_set_int8(&row, LANE_NEXT_DUE, lane->next_parked.at, DT_NOEND);
+	column_set_int8(&row, LANE_NEXT_DUE_POSITION, lane->next_parked.position, 0);
+	column_set_int8(&row, LANE_NEXT_DELAYED, lane->next_delayed.at, DT_NOEND);
+	column_set_int8(&row, LANE_NEXT_DELAYED_POSITION, lane->next_delayed.position, 0);
+	column_set(&row, LANE_HELD, array_from_numbers(lane->held, sizeof(int32), holds_any_key(lane) ? HELD_BUCKETS : 0));
+	column_set(&row, LANE_LEASES, array_from_numbers(lane->leases, sizeof(int64), lane->nleases));
+	encode_inline_lease(&row, lane->inline_lease != NULL ? lane->inline_lease : &no_lease);
+
 	store_open(&store, &lane_table, RowExclusiveLock);
-	store_delete(&store, &lane->tid);
-	insert_revision(&store, lane);
+	if (ItemPointerIsValid(&lane->tid))
+		store_delete(&store, &lane->tid);
+	lane->tid = store_insert(&store, row.values, row.nulls);
 	store_close(&store);
+	*revision_hint(lane->subscription->id, lane->number) = lane->revision;
+	lane->changed = false;
 }
 
 void
@@ -293,4 +321,54 @@ lane_delete(Lane *lane)
 	store_open(&store, &lane_table, RowExclusiveLock);
 	store_delete(&store, &lane->tid);
 	store_close(&store);
+}
+
+LaneSet
+lane_set_empty(const Subscription *subscription)
+{
+	return (LaneSet){subscription, palloc0(sizeof(Lane *) * subscription->nlanes)};
+}
+
+static Lane *
+read_to_change(const Subscription *subscription, int32 number)
+{
+	Lane *lane = lane_read(subscription, number, SnapshotSelf);
+
+	lane_require_own(lane);
+	if (lane->is_recent)
+		report_concurrent_update();
+	return lane;
+}
+
+LaneSet
+lane_set_all(const Subscription *subscription)
+{
+	LaneSet set = lane_set_empty(subscription);
+
+	for (int32 number = 0; number < subscription->nlanes; number++)
+		set.lanes[number] = read_to_change(subscription, number);
+	return set;
+}
+
+Lane *
+lane_set_get(LaneSet *set, int32 number, bool wait)
+{
+	if (set->lanes[number] != NULL)
+		return set->lanes[number];
+	if (wait)
+		lock_acquire(LOCK_SPACE_LANE, lane_lock_id(set->subscription->id, number), lock_mode(false));
+	else if (!lane_try_lock(set->subscription->id, number, false, false))
+		return NULL;
+	set->lanes[number] = read_to_change(set->subscription, number);
+	return set->lanes[number];
+}
+
+void
+lane_set_save(const LaneSet *set)
+{
+	for (int32 number = 0; number < set->subscription->nlanes; number++)
+	{
+		if (set->lanes[number] != NULL && set->lanes[number]->changed)
+			lane_save(set->lanes[number]);
+	}
 }

@@ -2,15 +2,48 @@
  * lane.h
  *	  The state of one lane of a subscription.
  *
- * The lane's lock covers its row and its parked events.
+ * The lane's lock covers its row and its rows in outbox.parked and outbox.delayed.  It does not cover its leases.
+ * Whoever takes it shares the subscription's lock first.
  */
 #ifndef OUTBOX_LANE_H
 #define OUTBOX_LANE_H
 
-#include "delivery/batch.h"
 #include "delivery/subscription.h"
+#include "utils/uuid.h"
 
 #define HELD_BUCKETS 128
+
+typedef struct EventRef
+{
+	int64 position;
+	int64 key_hash;
+} EventRef;
+
+typedef struct EventRefs
+{
+	EventRef *items;
+	int count;
+	int capacity;
+} EventRefs;
+
+/* A place in an index on (due_at, position).  No live row comes before it, so a search starts past the dead ones. */
+typedef struct DueMark
+{
+	TimestampTz at; /* DT_NOEND if there are no rows */
+	int64 position;
+} DueMark;
+
+/* Release 0.1.0 kept a lane's one lease in its row.  lease.c moves it out. */
+typedef struct InlineLease
+{
+	pg_uuid_t id;
+	TimestampTz until;
+	int32 batch_limit;
+	int64 *positions;
+	int count;
+	int32 *marks; /* attempts * ITEM_STATES + state; NULL if all are 0 */
+	int nmarks;
+} InlineLease;
 
 typedef struct Lane
 {
@@ -18,44 +51,92 @@ typedef struct Lane
 	int32 number;
 	int64 revision;
 	ItemPointerData tid;
-	bool is_recent; /* above READ COMMITTED: changed since the transaction's snapshot */
+	Snapshot snapshot; /* that it was read under */
+	bool is_recent;	   /* above READ COMMITTED: changed since the transaction's snapshot */
+	bool is_foreign;   /* a restore brought it here from another subscription */
+	bool changed;	   /* it must be saved */
 
 	Cursor cursor;
+	int64 former_through;	 /* up to here, the cursors from before a change of lanes apply too; 0 for none */
 	TimestampTz last_active; /* DT_NOBEGIN for never */
+	int64 retry_debt;		 /* fresh events that must be handed out before retries come first again */
 
-	/* Kept by parked.c, so that a read rarely has to look at that table. */
-	TimestampTz next_due; /* DT_NOEND for nothing */
-	int64 next_due_position;
-	int32 *held; /* HELD_BUCKETS counts; NULL if all are zero */
+	/* Events that the cursor passed because their key was in a lease, in the order of passing. */
+	EventRefs waiting;
 
-	/* The lease.  A finished one stays until the next if it has items ITEM_BEHIND. */
-	TimestampTz lease_until; /* DT_NOBEGIN unless it is open */
-	pg_uuid_t delivery_id;
-	int32 crowd;
-	Batch leased;
+	/* Kept by parked.c, so that a read rarely has to search that table. */
+	EventRefs heads; /* the first rows of the queues that wait for nothing but their key */
+	DueMark next_parked;
+	int32 *held; /* HELD_BUCKETS counts of rows in queues; NULL if all are zero */
+
+	/* Kept by delayed.c. */
+	DueMark next_delayed;
+
+	/* The leases that may hold keys of this lane, by delivery_id_shorten().  Some have ended since. */
+	int64 *leases;
+	int nleases;
+	int lease_capacity;
+	InlineLease *inline_lease; /* or NULL */
 } Lane;
 
-#define lane_is_leased(lane) ((lane)->lease_until != DT_NOBEGIN)
+/* Changes to a lane that was read without its lock stay in memory.  That is how peek and wait try a read out. */
+#define lane_is_dry_run(lane) ((lane)->snapshot->snapshot_type != SNAPSHOT_SELF)
 
-extern bool lane_try_lock(int32 subscription, int32 number);
-extern void lane_unlock(int32 subscription, int32 number);
-extern bool lane_is_locked_by_others(int32 subscription, int32 number);
+#define lane_of_hash(subscription, key_hash) ((int32) ((uint32) (key_hash) % (uint32) (subscription)->nlanes))
+
+/* The lanes of one subscription that a call has locked.  It changes them in memory, and saves them at its end. */
+typedef struct LaneSet
+{
+	const Subscription *subscription;
+	Lane **lanes; /* by number; NULL for one that it has not locked */
+} LaneSet;
+
+extern void event_refs_append(EventRefs *refs, int64 position, uint32 key_hash);
+
+/* Moves the mark back to a new row, if that comes before it. */
+extern void due_mark_lower(DueMark *mark, TimestampTz at, int64 position);
+
+/*
+ * Starts a scan of an index on (subscription, lane, due_at, position), and finds the lane's first row at or after the
+ * mark whose time is not infinity.  The caller ends the scan.
+ */
+extern bool lane_scan_due(const Lane *lane, DueMark mark, StoreScan *scan, Store *store, int index);
+
+/*
+ * The lane's lock, for a call that takes events.  A consumer keeps it while it works, and so takes it in a mode of its
+ * own.  With "patient", this waits a short while for any holder but a consumer, since those are about to commit.
+ */
+extern bool lane_try_lock(int32 subscription, int32 number, bool consumes, bool patient);
+extern void lane_unlock(int32 subscription, int32 number, bool consumes);
+extern bool lane_has_other_consumer(int32 subscription, int32 number);
 
 /* Under the lock, use SnapshotSelf.  Raises 42704 if the subscription has gone. */
 extern Lane *lane_read(const Subscription *subscription, int32 number, Snapshot snapshot);
 
-/* Waits for the lock and reads the lane.  Raises 40001 if it is recent. */
-extern Lane *lane_acquire(const Subscription *subscription, int32 number);
+/* Raises 55000 for a lane that is foreign. */
+extern void lane_require_own(const Lane *lane);
 
-/* A change of topics or on_dead takes every lane's lock, so only a reading under that is sure of them. */
-extern void lane_refresh_settings(Lane *lane);
+/* The highest position at or below which the cursor has nothing left to read. */
+extern int64 lane_read_through(const Lane *lane);
 
-extern void lane_create(const Subscription *subscription, int32 number, Cursor cursor);
+/* A lane that is not stored yet.  Its first revision follows the one given. */
+extern Lane *lane_make(const Subscription *subscription, int32 number, Cursor cursor, int64 revision);
 
-/* Writes the next revision.  A lease with nothing open is finished by this. */
+extern void lane_add_lease(Lane *lane, int64 short_id);
+
+/* Writes the next revision. */
 extern void lane_save(Lane *lane);
 extern void lane_delete(Lane *lane);
 
-extern void lane_clear_lease(Lane *lane);
+extern LaneSet lane_set_empty(const Subscription *subscription);
+
+/* Every lane, for a command that has excluded the workers. */
+extern LaneSet lane_set_all(const Subscription *subscription);
+
+/* Locks and reads the lane unless the set has it.  Without "wait", NULL if it is busy.  Raises 40001 if it is recent. */
+extern Lane *lane_set_get(LaneSet *set, int32 number, bool wait);
+
+/* Saves those that have changed. */
+extern void lane_set_save(const LaneSet *set);
 
 #endif

@@ -1,32 +1,34 @@
 /*
  * parked.c
- *	  Events that a lane's cursor has passed, and that are still owed.
+ *	  The queues of events that wait for longer than a lease.
  *
- * Deleted rows stay in the indexes for as long as an old snapshot lives, so
- * the searches that run for every batch start where the live rows do.
+ * Deleted rows stay in the indexes for as long as an old snapshot lives, so the searches that run for every batch
+ * start where the live rows do.
  */
 #include "postgres.h"
 
-#include "core/arrays.h"
+#include "core/names.h"
+#include "delivery/columns.h"
+#include "delivery/packed.h"
 #include "delivery/parked.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 enum
 {
 	PARKED_POSITION,
 	PARKED_SUBSCRIPTION,
 	PARKED_LANE,
-	PARKED_TURN,
+	PARKED_PLACE,
 	PARKED_NOT_BEFORE,
 	PARKED_DUE_AT,
 	PARKED_KEY_HASH,
 	PARKED_ATTEMPTS,
-	PARKED_CROWD,
+	PARKED_BATCH_LIMIT,
 	PARKED_FAILED_AT,
 	PARKED_HELD_KEY,
 	PARKED_ERROR,
-	PARKED_COLUMNS
+	PARKED_FIRST_FAILED_AT,
+	PARKED_RUN
 };
 
 enum
@@ -38,11 +40,8 @@ enum
 
 static TableDef parked_table = {
 	"parked",
-	"int8 int4 int4 int8 timestamptz timestamptz int4 int4 int4 timestamptz text text",
+	"int8 int4 int4 int8 timestamptz timestamptz int4 int4 int4 timestamptz text text timestamptz bytea",
 	{"parked_pkey", "parked_by_key", "parked_by_time"}};
-
-/* By the high bits, since the keys of one lane have much the same low ones. */
-#define bucket_of(key_hash) ((key_hash) / (PG_UINT32_MAX / HELD_BUCKETS + 1))
 
 static const text *
 copy_text(const StoreScan *scan, int column)
@@ -50,9 +49,33 @@ copy_text(const StoreScan *scan, int column)
 	return scan->nulls[column] ? NULL : DatumGetTextPCopy(scan->values[column]);
 }
 
-/* The first row that the keys select.  Its texts are left out unless "whole" is set. */
+static void
+decode(const StoreScan *scan, Parked *row, bool with_error)
+{
+	*row = (Parked){
+		.key_hash = DatumGetUInt32(scan->values[PARKED_KEY_HASH]),
+		.held_key = copy_text(scan, PARKED_HELD_KEY),
+		.not_before = DatumGetTimestampTz(scan->values[PARKED_NOT_BEFORE]),
+		.attempts = DatumGetInt32(scan->values[PARKED_ATTEMPTS]),
+		.batch_limit = DatumGetInt32(scan->values[PARKED_BATCH_LIMIT]),
+		.failure.error = with_error ? copy_text(scan, PARKED_ERROR) : NULL,
+		.failure.failed_at = column_int8(scan, PARKED_FAILED_AT, 0),
+		.tid = scan->tuple->t_self,
+		.place = DatumGetInt64(scan->values[PARKED_PLACE]),
+		.has_due_at = !scan->nulls[PARKED_DUE_AT],
+	};
+	row->failure.first_failed_at = column_int8(scan, PARKED_FIRST_FAILED_AT, row->failure.failed_at);
+	row->positions = unpack_numbers(column_or(scan, PARKED_RUN, 0), 1, &row->count);
+	if (row->count == 0)
+	{
+		row->positions = palloc(sizeof(int64));
+		row->positions[row->count++] = DatumGetInt64(scan->values[PARKED_POSITION]);
+	}
+}
+
+/* The first row that the keys select.  The last of a queue is only looked at, so it comes without its error. */
 static bool
-probe(int index, Snapshot snapshot, ScanKey keys, int nkeys, ScanDirection direction, Parked *event, bool whole)
+probe(int index, Snapshot snapshot, ScanKey keys, int nkeys, ScanDirection direction, Parked *row)
 {
 	Store store;
 	StoreScan scan;
@@ -62,273 +85,450 @@ probe(int index, Snapshot snapshot, ScanKey keys, int nkeys, ScanDirection direc
 	store_scan_begin(&scan, &store, index, snapshot, keys, nkeys);
 	found = store_scan_next(&scan, direction);
 	if (found)
-		*event = (Parked){
-			.position = DatumGetInt64(scan.values[PARKED_POSITION]),
-			.key_hash = DatumGetUInt32(scan.values[PARKED_KEY_HASH]),
-			.held_key = whole ? copy_text(&scan, PARKED_HELD_KEY) : NULL,
-			.not_before = DatumGetTimestampTz(scan.values[PARKED_NOT_BEFORE]),
-			.attempts = DatumGetInt32(scan.values[PARKED_ATTEMPTS]),
-			.crowd = DatumGetInt32(scan.values[PARKED_CROWD]),
-			.error = whole ? copy_text(&scan, PARKED_ERROR) : NULL,
-			.failed_at = scan.nulls[PARKED_FAILED_AT] ? 0 : DatumGetTimestampTz(scan.values[PARKED_FAILED_AT]),
-			.tid = scan.tuple->t_self,
-			.turn = DatumGetInt64(scan.values[PARKED_TURN]),
-			.waits_turn = scan.nulls[PARKED_DUE_AT],
-		};
+		decode(&scan, row, direction == ForwardScanDirection);
 	store_scan_end(&scan);
 	store_close(&store);
 	return found;
 }
 
-/* Inserts the event, or updates it if it has a tid. */
 static void
-write_row(Lane *lane, Parked *event)
+count_held(Lane *lane, const Parked *row, int change)
 {
-	Datum values[PARKED_COLUMNS];
-	bool nulls[PARKED_COLUMNS] = {0};
-	Store store;
-
-	values[PARKED_POSITION] = Int64GetDatum(event->position);
-	values[PARKED_SUBSCRIPTION] = Int32GetDatum(lane->subscription->id);
-	values[PARKED_LANE] = Int32GetDatum(lane->number);
-	values[PARKED_TURN] = Int64GetDatum(event->turn);
-	values[PARKED_NOT_BEFORE] = values[PARKED_DUE_AT] = TimestampTzGetDatum(event->not_before);
-	nulls[PARKED_DUE_AT] = event->waits_turn && event->not_before != DEAD;
-	values[PARKED_KEY_HASH] = Int32GetDatum((int32) event->key_hash);
-	values[PARKED_ATTEMPTS] = Int32GetDatum(event->attempts);
-	values[PARKED_CROWD] = Int32GetDatum(event->crowd);
-	values[PARKED_FAILED_AT] = TimestampTzGetDatum(event->failed_at);
-	nulls[PARKED_FAILED_AT] = event->attempts == 0;
-	values[PARKED_HELD_KEY] = PointerGetDatum(event->held_key);
-	nulls[PARKED_HELD_KEY] = event->held_key == NULL;
-	values[PARKED_ERROR] = PointerGetDatum(event->error);
-	nulls[PARKED_ERROR] = event->error == NULL;
-
-	store_open(&store, &parked_table, RowExclusiveLock);
-	if (ItemPointerIsValid(&event->tid))
-		event->tid = store_update(&store, &event->tid, values, nulls);
-	else
-		event->tid = store_insert(&store, values, nulls);
-	store_close(&store);
-
-	if (!event->waits_turn && (event->not_before < lane->next_due ||
-							   (event->not_before == lane->next_due && event->position < lane->next_due_position)))
-	{
-		lane->next_due = event->not_before;
-		lane->next_due_position = event->position;
-	}
-}
-
-static void
-insert_row(Lane *lane, Parked *event, const text *held_key, int64 turn, bool waits_turn)
-{
-	ItemPointerSetInvalid(&event->tid);
-	event->held_key = held_key;
-	event->turn = turn;
-	event->waits_turn = waits_turn;
-	write_row(lane, event);
-	if (held_key == NULL)
+	if (row->held_key == NULL)
 		return;
 	if (lane->held == NULL)
 		lane->held = palloc0(sizeof(int32) * HELD_BUCKETS);
-	lane->held[bucket_of(event->key_hash)]++;
-}
-
-static bool
-may_be_held(const Lane *lane, uint32 key_hash)
-{
-	return lane->held != NULL && lane->held[bucket_of(key_hash)] > 0;
-}
-
-/* The last in a key's queue, without its texts. */
-static bool
-find_last(const Lane *lane, const text *key, uint32 key_hash, Snapshot snapshot, Parked *last)
-{
-	ScanKeyData keys[2];
-
-	if (!may_be_held(lane, key_hash))
-		return false;
-	store_key_text(&keys[0], 0, key);
-	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->subscription->id);
-	return probe(BY_KEY, snapshot, keys, lengthof(keys), BackwardScanDirection, last, false);
-}
-
-/* The first in a key's queue that comes after that turn. */
-static bool
-find_after(const Lane *lane, const text *key, uint32 key_hash, int64 turn, Parked *next)
-{
-	ScanKeyData keys[3];
-
-	if (!may_be_held(lane, key_hash))
-		return false;
-	store_key_text(&keys[0], 0, key);
-	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->subscription->id);
-	store_key_int8(&keys[2], 2, BTGreaterStrategyNumber, turn);
-	return probe(BY_KEY, SnapshotSelf, keys, lengthof(keys), ForwardScanDirection, next, true);
-}
-
-static bool
-leads_queue(const Lane *lane, const Parked *event)
-{
-	Parked first;
-
-	/* The row of a dead letter does not say. */
-	if (event->not_before != DEAD)
-		return !event->waits_turn;
-	return find_after(lane, event->held_key, event->key_hash, PG_INT64_MIN, &first) && first.position == event->position;
-}
-
-bool
-parked_holds_key(const Lane *lane, const text *key, uint32 key_hash, Snapshot snapshot)
-{
-	Parked last;
-
-	return find_last(lane, key, key_hash, snapshot, &last);
-}
-
-void
-parked_add_loose(Lane *lane, Parked *event)
-{
-	insert_row(lane, event, NULL, 0, false);
-}
-
-bool
-parked_join_queue(Lane *lane, Parked *event, const text *key)
-{
-	Parked last;
-
-	if (!find_last(lane, key, event->key_hash, SnapshotSelf, &last))
-		return false;
-	insert_row(lane, event, key, last.turn + 1, true);
-	return true;
-}
-
-void
-parked_lead_queue(Lane *lane, Parked *events, int count, const text *key)
-{
-	int64 turn = events[0].position;
-	Parked first;
-
-	if (find_after(lane, key, events[0].key_hash, PG_INT64_MIN, &first))
-	{
-		turn = first.turn - count;
-		first.waits_turn = true;
-		write_row(lane, &first);
-	}
-	for (int i = 0; i < count; i++)
-		insert_row(lane, &events[i], key, turn + i, i > 0);
+	lane->held[held_bucket(row->key_hash)] += change;
 }
 
 static void
-key_lane(ScanKey keys, const Lane *lane)
+mark_due(Lane *lane, const Parked *row)
 {
-	store_key_int4(&keys[0], 0, BTEqualStrategyNumber, lane->subscription->id);
-	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->number);
+	if (row->has_due_at && row->not_before != DEAD)
+		due_mark_lower(&lane->next_parked, row->not_before, row->positions[0]);
 }
 
-bool
-parked_first(Lane *lane, Parked *event)
+/* Inserts the row, or updates it if it has a tid. */
+static void
+write_row(Lane *lane, Parked *row)
 {
-	ScanKeyData keys[4];
-	bool found;
+	NewRow stored = {0};
+	Store store;
 
-	if (lane->next_due == DT_NOEND)
-		return false;
-	key_lane(keys, lane);
-	store_key_time(&keys[2], 2, BTEqualStrategyNumber, lane->next_due);
-	store_key_int8(&keys[3], 3, BTGreaterEqualStrategyNumber, lane->next_due_position);
-	found = probe(BY_TIME, SnapshotSelf, keys, lengthof(keys), ForwardScanDirection, event, true);
-	if (!found)
+	if (lane_is_dry_run(lane))
+		return;
+	stored.values[PARKED_POSITION] = Int64GetDatum(row->positions[0]);
+	stored.values[PARKED_SUBSCRIPTION] = Int32GetDatum(lane->subscription->id);
+	stored.values[PARKED_LANE] = Int32GetDatum(lane->number);
+	stored.values[PARKED_PLACE] = Int64GetDatum(row->place);
+	stored.values[PARKED_NOT_BEFORE] = stored.values[PARKED_DUE_AT] = TimestampTzGetDatum(row->not_before);
+	stored.nulls[PARKED_DUE_AT] = !row->has_due_at && row->not_before != DEAD;
+	stored.values[PARKED_KEY_HASH] = Int32GetDatum((int32) row->key_hash);
+	stored.values[PARKED_ATTEMPTS] = Int32GetDatum(row->attempts);
+	stored.values[PARKED_BATCH_LIMIT] = Int32GetDatum(row->batch_limit);
+	column_set(&stored, PARKED_HELD_KEY, PointerGetDatum(row->held_key));
+	column_set(&stored, PARKED_ERROR, PointerGetDatum(row->failure.error));
+	column_set_int8(&stored, PARKED_FAILED_AT, row->failure.failed_at, 0);
+	column_set_int8(&stored, PARKED_FIRST_FAILED_AT, row->failure.first_failed_at, 0);
+	column_set(&stored, PARKED_RUN, pack_numbers(row->positions, row->count > 1 ? row->count : 0, 1));
+
+	store_open(&store, &parked_table, RowExclusiveLock);
+	if (ItemPointerIsValid(&row->tid))
+		row->tid = store_update(&store, &row->tid, stored.values, stored.nulls);
+	else
 	{
-		store_key_time(&keys[2], 2, BTGreaterStrategyNumber, lane->next_due);
-		store_key_time(&keys[3], 2, BTLessStrategyNumber, DEAD);
-		found = probe(BY_TIME, SnapshotSelf, keys, lengthof(keys), ForwardScanDirection, event, true);
+		row->tid = store_insert(&store, stored.values, stored.nulls);
+		count_held(lane, row, 1);
 	}
-	lane->next_due = found ? event->not_before : DT_NOEND;
-	lane->next_due_position = found ? event->position : 0;
-	return found;
+	store_close(&store);
+	mark_due(lane, row);
+	lane->changed = true;
+}
+
+static void
+delete_row(Parked *row)
+{
+	Store store;
+
+	store_open(&store, &parked_table, RowExclusiveLock);
+	store_delete(&store, &row->tid);
+	store_close(&store);
+	ItemPointerSetInvalid(&row->tid);
+}
+
+static bool
+find_last(const Lane *lane, const text *key, uint32 key_hash, Parked *last)
+{
+	ScanKeyData keys[2];
+
+	if (!parked_may_hold(lane, key_hash))
+		return false;
+	store_key_text(&keys[0], 0, key);
+	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->subscription->id);
+	return probe(BY_KEY, lane->snapshot, keys, lengthof(keys), BackwardScanDirection, last);
+}
+
+static bool
+find_after(const Lane *lane, const text *key, uint32 key_hash, int64 place, Parked *next)
+{
+	ScanKeyData keys[3];
+
+	if (!parked_may_hold(lane, key_hash))
+		return false;
+	store_key_text(&keys[0], 0, key);
+	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->subscription->id);
+	store_key_int8(&keys[2], 2, BTGreaterStrategyNumber, place);
+	return probe(BY_KEY, lane->snapshot, keys, lengthof(keys), ForwardScanDirection, next);
+}
+
+/* Tries the lane's list first: a search from the front of a busy key's queue would pass all its deleted rows. */
+static bool
+find_head(const Lane *lane, const text *key, uint32 key_hash, Parked *head)
+{
+	for (int i = 0; parked_may_hold(lane, key_hash) && i < lane->heads.count; i++)
+	{
+		if (lane->heads.items[i].key_hash == key_hash &&
+			parked_get(lane->subscription->id, lane->heads.items[i].position, lane->snapshot, head) &&
+			head->held_key != NULL && text_equal(head->held_key, key))
+			return true;
+	}
+	return find_after(lane, key, key_hash, PG_INT64_MIN, head);
+}
+
+/* False if the lane's list does not have the row. */
+static bool
+unlist_head(Lane *lane, const Parked *row)
+{
+	EventRefs *heads = &lane->heads;
+
+	for (int i = 0; i < heads->count; i++)
+	{
+		if (heads->items[i].position != row->positions[0])
+			continue;
+		memmove(&heads->items[i], &heads->items[i + 1], sizeof(EventRef) * (--heads->count - i));
+		return true;
+	}
+	return false;
+}
+
+/* Says whether the row is the head of a queue, and takes it off the lane's list. */
+static bool
+depose(Lane *lane, const Parked *row)
+{
+	Parked head;
+
+	if (row->held_key == NULL)
+		return false;
+	if (row->not_before != DEAD)
+		return row->has_due_at || unlist_head(lane, row);
+	return find_head(lane, row->held_key, row->key_hash, &head) && head.positions[0] == row->positions[0];
 }
 
 bool
-parked_get(const Lane *lane, int64 position, Parked *event)
+parked_holds_key(const Lane *lane, const text *key, uint32 key_hash)
+{
+	Parked last;
+
+	return find_last(lane, key, key_hash, &last);
+}
+
+bool
+parked_get(int32 subscription, int64 position, Snapshot snapshot, Parked *row)
 {
 	ScanKeyData keys[2];
 
 	store_key_int8(&keys[0], 0, BTEqualStrategyNumber, position);
-	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->subscription->id);
-	return probe(BY_POSITION, SnapshotSelf, keys, lengthof(keys), ForwardScanDirection, event, true);
+	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, subscription);
+	return probe(BY_POSITION, snapshot, keys, lengthof(keys), ForwardScanDirection, row);
+}
+
+bool
+parked_first_due(Lane *lane, Parked *row)
+{
+	TimestampTz was_due = lane->next_parked.at;
+	Store store;
+	StoreScan scan;
+	bool found;
+
+	if (was_due == DT_NOEND)
+		return false;
+	store_open(&store, &parked_table, AccessShareLock);
+	found = lane_scan_due(lane, lane->next_parked, &scan, &store, BY_TIME);
+	if (found)
+		decode(&scan, row, true);
+	store_scan_end(&scan);
+	store_close(&store);
+	lane->next_parked = found ? (DueMark){row->not_before, row->positions[0]} : (DueMark){DT_NOEND};
+	lane->changed |= lane->next_parked.at != was_due;
+	return found;
+}
+
+bool
+parked_next_in_queue(const Lane *lane, const Parked *row, Parked *next)
+{
+	return row->held_key != NULL && find_after(lane, row->held_key, row->key_hash, row->place, next);
 }
 
 void
-parked_remove(Lane *lane, Parked *event)
+parked_walk(const Lane *lane, void (*visit)(const Parked *row, void *arg), void *arg)
 {
-	bool led = event->held_key != NULL && leads_queue(lane, event);
+	ScanKeyData keys[2];
 	Store store;
-	Parked next;
+	StoreScan scan;
 
-	store_open(&store, &parked_table, RowExclusiveLock);
-	store_delete(&store, &event->tid);
-	store_close(&store);
-	if (event->held_key != NULL && lane->held != NULL)
-		lane->held[bucket_of(event->key_hash)]--;
-
-	if (led && find_after(lane, event->held_key, event->key_hash, event->turn, &next) && next.waits_turn)
+	store_key_int4(&keys[0], 0, BTEqualStrategyNumber, lane->subscription->id);
+	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, lane->number);
+	store_open(&store, &parked_table, AccessShareLock);
+	store_scan_begin(&scan, &store, BY_TIME, lane->snapshot, keys, lengthof(keys));
+	while (store_scan_next(&scan, ForwardScanDirection))
 	{
-		/* So that the search by time never has to go back over the rows just taken. */
-		if (event->not_before <= GetCurrentTimestamp())
-			next.not_before = Max(next.not_before, event->not_before);
-		next.waits_turn = false;
-		write_row(lane, &next);
+		Parked row;
+
+		decode(&scan, &row, false);
+		visit(&row, arg);
+		pfree(row.positions);
+		if (row.held_key != NULL)
+			pfree(unconstify(text *, row.held_key));
+	}
+	store_scan_end(&scan);
+	store_close(&store);
+}
+
+void
+parked_add_loose(Lane *lane, Parked *row)
+{
+	ItemPointerSetInvalid(&row->tid);
+	row->held_key = NULL;
+	row->has_due_at = true;
+	write_row(lane, row);
+}
+
+void
+parked_list_head(Lane *lane, Parked *row)
+{
+	if (row->has_due_at || !ItemPointerIsValid(&row->tid))
+	{
+		row->has_due_at = false;
+		write_row(lane, row);
+	}
+	event_refs_append(&lane->heads, row->positions[0], row->key_hash);
+}
+
+void
+parked_time_head(Lane *lane, Parked *row)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	/* Not earlier than now, so that the search by time never has to go back over the rows that it took. */
+	row->not_before = Max(row->not_before, now);
+	row->has_due_at = true;
+	write_row(lane, row);
+}
+
+void
+parked_make_head(Lane *lane, Parked *row)
+{
+	if (!parked_is_retry(row) && row->batch_limit == 0 && row->not_before <= GetCurrentTimestamp() &&
+		lane->heads.count < MAX_LISTED_HEADS)
+		parked_list_head(lane, row);
+	else if (row->not_before != DEAD || !ItemPointerIsValid(&row->tid))
+		parked_time_head(lane, row);
+}
+
+void
+parked_append(Lane *lane, Parked *row, const text *key)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Parked last;
+
+	if (lane_is_dry_run(lane))
+		return;
+	row->held_key = key;
+	row->has_due_at = false;
+	if (!find_last(lane, key, row->key_hash, &last))
+	{
+		row->place = row->positions[0];
+		parked_make_head(lane, row);
+	}
+	else if (parked_is_plain(row, now) && parked_is_plain(&last, now) && last.count + row->count <= MAX_RUN / 4)
+	{
+		/* Events that arrive one at a time share a row too. */
+		last.positions = repalloc(last.positions, sizeof(int64) * (last.count + row->count));
+		memcpy(last.positions + last.count, row->positions, sizeof(int64) * row->count);
+		last.count += row->count;
+		write_row(lane, &last);
+	}
+	else
+	{
+		row->place = last.place + last.count;
+		write_row(lane, row);
 	}
 }
 
 void
-parked_revive(Lane *lane, Parked *event, TimestampTz now)
+parked_prepend(Lane *lane, Parked *rows, int count, const text *key)
 {
-	event->waits_turn = event->held_key != NULL && !leads_queue(lane, event);
-	event->not_before = now;
-	event->attempts = event->crowd = 0;
-	event->error = NULL;
-	write_row(lane, event);
+	int64 place = rows[count - 1].positions[0] + rows[count - 1].count;
+	Parked head;
+
+	if (find_head(lane, key, rows[0].key_hash, &head))
+	{
+		place = head.place;
+		if (head.not_before != DEAD && !unlist_head(lane, &head))
+		{
+			head.has_due_at = false;
+			write_row(lane, &head);
+		}
+	}
+	for (int i = count - 1; i >= 0; i--)
+	{
+		place -= rows[i].count;
+		rows[i].place = place;
+		rows[i].held_key = key;
+		if (i > 0)
+			write_row(lane, &rows[i]);
+		else if (parked_is_plain(&rows[i], GetCurrentTimestamp()))
+			parked_make_head(lane, &rows[i]);
+		else
+		{
+			/* With its own time, so that events which failed together come again in order of position. */
+			rows[i].has_due_at = true;
+			write_row(lane, &rows[i]);
+		}
+	}
+}
+
+void
+parked_delete(Lane *lane, Parked *row)
+{
+	if (lane_is_dry_run(lane))
+		return;
+	delete_row(row);
+	count_held(lane, row, -1);
+	lane->changed = true;
+}
+
+void
+parked_keep_while_leased(Lane *lane, Parked *row)
+{
+	Parked kept = *row;
+
+	if (lane_is_dry_run(lane))
+		return;
+	count_held(lane, row, -1);
+	kept.held_key = NULL;
+	kept.has_due_at = false;
+	write_row(lane, &kept);
+}
+
+Failure
+parked_end_lease(int32 subscription, int64 position)
+{
+	Parked row;
+
+	if (!parked_get(subscription, position, SnapshotSelf, &row))
+		return (Failure){0};
+	delete_row(&row);
+	return row.failure;
+}
+
+void
+parked_remove(Lane *lane, Parked *row)
+{
+	bool was_head = depose(lane, row);
+	Parked next;
+
+	parked_delete(lane, row);
+	if (was_head && parked_next_in_queue(lane, row, &next))
+		parked_make_head(lane, &next);
+}
+
+void
+parked_revise(Lane *lane, Parked *row, const Parked *before)
+{
+	row->has_due_at = depose(lane, before) || row->held_key == NULL;
+	write_row(lane, row);
+}
+
+typedef struct Removal
+{
+	bool (*test)(int64 position, void *arg);
+	void *arg;
+	EventRefs rows;
+} Removal;
+
+static void
+note_row_to_change(const Parked *row, void *arg)
+{
+	Removal *removal = arg;
+
+	for (int i = 0; i < row->count; i++)
+	{
+		if (removal->test(row->positions[i], removal->arg))
+		{
+			event_refs_append(&removal->rows, row->positions[0], row->key_hash);
+			return;
+		}
+	}
 }
 
 static int
 compare_descending(const void *a, const void *b)
 {
-	return (*(const int64 *) a < *(const int64 *) b) - (*(const int64 *) a > *(const int64 *) b);
+	int64 left = ((const EventRef *) a)->position;
+	int64 right = ((const EventRef *) b)->position;
+
+	return (left < right) - (left > right);
 }
 
-int64 *
-parked_positions(const Lane *lane, bool only_dead, int *count)
+static void
+remove_from_row(Lane *lane, Parked *row, const Removal *removal)
 {
-	int64 *positions = NULL;
-	int capacity = 0;
-	ScanKeyData keys[3];
-	Store store;
-	StoreScan scan;
+	Parked rest = *row;
 
-	key_lane(keys, lane);
-	store_key_time(&keys[2], 2, BTEqualStrategyNumber, DEAD);
-	store_open(&store, &parked_table, AccessShareLock);
-	store_scan_begin(&scan, &store, BY_TIME, SnapshotSelf, keys, only_dead ? 3 : 2);
-	for (*count = 0; store_scan_next(&scan, ForwardScanDirection); (*count)++)
+	rest.positions = palloc(sizeof(int64) * row->count);
+	rest.count = 0;
+	for (int i = 0; i < row->count; i++)
 	{
-		positions = array_make_room(positions, *count, &capacity, sizeof(int64));
-		positions[*count] = DatumGetInt64(scan.values[PARKED_POSITION]);
+		if (!removal->test(row->positions[i], removal->arg))
+			rest.positions[rest.count++] = row->positions[i];
 	}
-	store_scan_end(&scan);
-	store_close(&store);
-	if (*count > 1)
-		qsort(positions, *count, sizeof(int64), compare_descending);
-	return positions;
+	if (rest.count == 0)
+		parked_remove(lane, row);
+	else
+		parked_revise(lane, &rest, row);
 }
 
-int64
-parked_anywhere(int64 position, Snapshot snapshot)
+void
+parked_remove_if(Lane *lane, bool (*test)(int64 position, void *arg), void *arg)
 {
-	ScanKeyData key;
-	Parked event;
+	Removal removal = {test, arg};
+	Parked row;
 
-	store_key_int8(&key, 0, BTGreaterEqualStrategyNumber, position);
-	return probe(BY_POSITION, snapshot, &key, 1, ForwardScanDirection, &event, false) ? event.position : PG_INT64_MAX;
+	parked_walk(lane, note_row_to_change, &removal);
+
+	/* Last first, so that a queue does not get a new head for each row. */
+	if (removal.rows.count > 1)
+		qsort(removal.rows.items, removal.rows.count, sizeof(EventRef), compare_descending);
+	for (int i = 0; i < removal.rows.count; i++)
+	{
+		if (parked_get(lane->subscription->id, removal.rows.items[i].position, SnapshotSelf, &row))
+			remove_from_row(lane, &row, &removal);
+	}
+	(void) parked_first_due(lane, &row);
+}
+
+static void
+count_row(const Parked *row, void *lane)
+{
+	count_held(lane, row, 1);
+	mark_due(lane, row);
+}
+
+void
+parked_recount(Lane *lane)
+{
+	lane->held = NULL;
+	lane->next_parked = (DueMark){DT_NOEND};
+	parked_walk(lane, count_row, lane);
 }

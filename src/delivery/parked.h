@@ -1,67 +1,119 @@
 /*
  * parked.h
- *	  Events that a lane's cursor has passed, and that are still owed.
+ *	  The queues of events that wait for longer than a lease: failed, handed back, dead, or held behind those.
  *
- * The parked events of one key form a queue, of which only the first can fall
- * due.  A key is held for as long as it has a queue.  An event stands outside
- * any queue if it has no key, if its deliver_at has not come, or if it died in
- * a subscription that goes on without it.  An event leaves the table while it
- * is with a worker.
+ * The parked rows of one key form a queue, and the key is held for as long as it has one.  A row is one event, or a
+ * run of events that have no history.  Only the head of a queue can be taken.  A head is found in one of two ways: by
+ * its due_at, or through the lane's list of heads if it waits for nothing but its key.
  *
- * All but parked_holds_key() and parked_anywhere() need the lane's lock.
- * They change the Lane, which the caller then saves.
+ * A row stands outside any queue if its event has no key, or died in a subscription that goes on without it.  The row
+ * of a failed event stays while the event is leased, outside any queue and never due, to keep the error.
+ *
+ * Those that write need the lane's lock, or do nothing in a dry run.  They change the Lane, which the caller saves.
  */
 #ifndef OUTBOX_PARKED_H
 #define OUTBOX_PARKED_H
 
+#include "delivery/batch.h"
 #include "delivery/lane.h"
+#include "utils/timestamp.h"
 
 /* The not_before of a dead letter. */
 #define DEAD DT_NOEND
 
+/* The most events in one row. */
+#define MAX_RUN 256
+
+/* A head that is free to be taken gets a due_at once the lane's list is this long. */
+#define MAX_LISTED_HEADS 256
+
 typedef struct Parked
 {
-	int64 position;
+	int64 *positions;
+	int count;
 	uint32 key_hash;
 	const text *held_key;
 	TimestampTz not_before;
 	int32 attempts;
-	int32 crowd;		   /* 0 for any */
-	const text *error;	   /* of the last attempt, or NULL */
-	TimestampTz failed_at; /* if attempts > 0 */
+	int32 batch_limit; /* after an expired lease, the largest batch that it may be in; 0 for any */
+	Failure failure;
 
 	/* Set by this module. */
 	ItemPointerData tid;
-	int64 turn;
-	bool waits_turn;
+	int64 place;	 /* in its queue, which counts events */
+	bool has_due_at; /* meaningless for a dead letter */
 } Parked;
 
-extern bool parked_holds_key(const Lane *lane, const text *key, uint32 key_hash, Snapshot snapshot);
+#define parked_is_retry(row) ((row)->attempts > 0 || (row)->failure.failed_at != 0)
+#define parked_is_leased(row) ((row)->held_key == NULL && !(row)->has_due_at)
 
-/* Parks an event outside any queue. */
-extern void parked_add_loose(Lane *lane, Parked *event);
+/* May it be a run, or part of one? */
+static inline bool
+parked_is_plain(const Parked *row, TimestampTz now)
+{
+	return row->attempts == 0 && row->failure.first_failed_at == 0 && row->batch_limit == 0 && row->not_before <= now;
+}
 
-/* Puts an event at the end of its key's queue.  False, with nothing done, if the key is not held. */
-extern bool parked_join_queue(Lane *lane, Parked *event, const text *key);
+/* By the hash's high bits, since the keys of one lane have much the same low ones. */
+#define held_bucket(key_hash) ((uint32) (key_hash) / (PG_UINT32_MAX / HELD_BUCKETS + 1))
 
-/* Puts events, in this order, at the front of a key's queue. */
-extern void parked_lead_queue(Lane *lane, Parked *events, int count, const text *key);
+/* If this is false, the key has no queue. */
+static inline bool
+parked_may_hold(const Lane *lane, uint32 key_hash)
+{
+	return lane->held != NULL && lane->held[held_bucket(key_hash)] > 0;
+}
 
-/* Finds the event that falls due first, and makes lane->next_due exact. */
-extern bool parked_first(Lane *lane, Parked *event);
+/* Has the key a queue? */
+extern bool parked_holds_key(const Lane *lane, const text *key, uint32 key_hash);
 
-extern bool parked_get(const Lane *lane, int64 position, Parked *event);
+/* The row that begins with that event.  It needs no lock for the row of an event in a lease that the caller has. */
+extern bool parked_get(int32 subscription, int64 position, Snapshot snapshot, Parked *row);
 
-/* If it led a queue, the next in line takes over. */
-extern void parked_remove(Lane *lane, Parked *event);
+/* The row with the earliest due_at.  It makes lane->next_parked exact. */
+extern bool parked_first_due(Lane *lane, Parked *row);
 
-/* Makes a dead letter a new event again, in the place that it has. */
-extern void parked_revive(Lane *lane, Parked *event, TimestampTz now);
+/* The row that follows this one, which may have been deleted, in its queue. */
+extern bool parked_next_in_queue(const Lane *lane, const Parked *row, Parked *next);
 
-/* In descending order. */
-extern int64 *parked_positions(const Lane *lane, bool only_dead, int *count);
+/* Calls "visit" for each of the lane's rows.  It must change none, and the row lasts only for the call. */
+extern void parked_walk(const Lane *lane, void (*visit)(const Parked *row, void *arg), void *arg);
 
-/* The lowest position at or above this one that any subscription has parked, or PG_INT64_MAX. */
-extern int64 parked_anywhere(int64 position, Snapshot snapshot);
+/* Parks one event outside any queue. */
+extern void parked_add_loose(Lane *lane, Parked *row);
+
+/* Puts a row, which is not stored, at the end of a key's queue, or starts one with it. */
+extern void parked_append(Lane *lane, Parked *row, const text *key);
+
+/* Puts rows, in this order, at the front of a key's queue. */
+extern void parked_prepend(Lane *lane, Parked *rows, int count, const text *key);
+
+/* Makes a row the head of its queue, now that nothing is before it.  It stores the row if that was deleted. */
+extern void parked_make_head(Lane *lane, Parked *row);
+
+/* Gives a head a due_at, to make room on the lane's list.  The caller takes it off that. */
+extern void parked_time_head(Lane *lane, Parked *row);
+
+/* Moves a head that is due to the lane's list, because its key is in a lease. */
+extern void parked_list_head(Lane *lane, Parked *row);
+
+/* These two leave the queue without a head, if the row was that. */
+extern void parked_delete(Lane *lane, Parked *row);
+extern void parked_keep_while_leased(Lane *lane, Parked *row);
+
+/* Deletes the row that was kept for a leased event, and returns what it knew.  It needs the lease's lock alone. */
+extern Failure parked_end_lease(int32 subscription, int64 position);
+
+/* Deletes a row anywhere in a queue.  If it was the head, the next takes over. */
+extern void parked_remove(Lane *lane, Parked *row);
+
+/* Stores a change to a row's times, attempts or failure, and keeps its place. */
+extern void parked_revise(Lane *lane, Parked *row, const Parked *before);
+
+/* Removes the events for which "test" is true, wherever they are parked. */
+extern void parked_remove_if(Lane *lane, bool (*test)(int64 position, void *arg), void *arg);
+
+/* Computes the lane's marks and counts afresh from the table, after rows were moved between lanes. */
+extern void parked_recount(Lane *lane);
 
 #endif

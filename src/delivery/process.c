@@ -12,6 +12,7 @@
 #include "delivery/consumed.h"
 #include "delivery/delivery.h"
 #include "delivery/process.h"
+#include "delivery/subscribe.h"
 #include "delivery/take.h"
 #include "executor/executor.h"
 #include "utils/builtins.h"
@@ -63,12 +64,11 @@ set_aside(const pg_uuid_t *delivery_id, int item, const ErrorData *error)
 {
 	const char *message = psprintf("%s (SQLSTATE %s)", error->message, unpack_sql_state(error->sqlerrcode));
 	HandBack how = {.failed = true, .delay = AFTER_BACKOFF, .error = clip_error(message, (int) strlen(message))};
-	Delivery delivery = delivery_open(delivery_id, NULL);
+	Delivery delivery = delivery_open(delivery_id, NULL, false);
 	Selection selection = {0};
 
 	selection_add(&selection, item);
-	hand_back(delivery.lane, delivery.batch, &selection, &how);
-	delivery_close(&delivery, true);
+	delivery_hand_back(&delivery, &selection, how);
 }
 
 static void

@@ -18,8 +18,8 @@
 #include "core/lock.h"
 #include "core/sql.h"
 #include "delivery/hand_back.h"
-#include "delivery/orders.h"
-#include "delivery/parked.h"
+#include "delivery/operator_command.h"
+#include "delivery/owed.h"
 #include "delivery/tasks.h"
 #include "events/horizon.h"
 #include "utils/snapmgr.h"
@@ -29,13 +29,6 @@
 #define EXAMINED_A_TURN 200000
 #define PURGE_PERIOD_MS 10000
 
-typedef struct Reading
-{
-	LogFilter filter;
-	int32 nlanes;
-	Cursor *cursors;
-} Reading;
-
 typedef struct Purge
 {
 	Snapshot snapshot;
@@ -43,11 +36,7 @@ typedef struct Purge
 	LogHorizon horizon;
 	bool moved;
 
-	/* Who needs what. */
-	List *readings;
-	HTAB *leased;
-	int64 next_parked;
-
+	OwedEvents *owed;
 	ItemPointerData *doomed;
 	int ndoomed;
 } Purge;
@@ -64,62 +53,19 @@ retention(void)
 static bool
 load_needs(Purge *purge)
 {
-	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
 	bool any = false;
 	ListCell *cell;
 
-	purge->leased = hash_create("outbox leased events", 256, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	foreach(cell, subscription_list(purge->snapshot))
-	{
-		const Subscription *subscription = lfirst(cell);
-		Reading *reading = palloc(sizeof(Reading));
-
-		*reading = (Reading){subscription_filter(subscription, EVERY_LANE), subscription->nlanes,
-							 palloc(sizeof(Cursor) * subscription->nlanes)};
-		for (int32 number = 0; number < subscription->nlanes; number++)
-		{
-			const Lane *lane = lane_read(subscription, number, purge->snapshot);
-
-			reading->cursors[number] = lane->cursor;
-
-			/* Those that are done as well, since a repeated ack looks them up. */
-			for (int i = 0; lane_is_leased(lane) && i < lane->leased.count; i++)
-				(void) hash_search(purge->leased, &lane->leased.items[i].position, HASH_ENTER, NULL);
-		}
-		purge->readings = lappend(purge->readings, reading);
-		any |= !subscription->is_internal;
-	}
+		any |= !((const Subscription *) lfirst(cell))->is_internal;
+	purge->owed = owed_load(purge->snapshot);
 	return any;
-}
-
-static bool
-is_unread(const Purge *purge, const EventRow *event)
-{
-	ListCell *cell;
-
-	foreach(cell, purge->readings)
-	{
-		const Reading *reading = lfirst(cell);
-
-		if (cursor_covers(&reading->cursors[event_key_hash(event) % reading->nlanes], event_position(event), event_leader(event)) &&
-			filter_wants_topic(&reading->filter, DatumGetTextPP(event->values[EVENT_TOPIC])))
-			return true;
-	}
-	return false;
-}
-
-static bool
-is_parked_or_leased(Purge *purge, int64 position)
-{
-	if (purge->next_parked < position)
-		purge->next_parked = parked_anywhere(position, purge->snapshot);
-	return purge->next_parked == position || hash_search(purge->leased, &position, HASH_FIND, NULL) != NULL;
 }
 
 static bool
 must_wait(const Purge *purge, const EventRow *event)
 {
-	return event_stored_at(event) > purge->cutoff || is_unread(purge, event);
+	return event_stored_at(event) > purge->cutoff;
 }
 
 static void
@@ -156,7 +102,7 @@ sweep_leftovers(Purge *purge)
 	{
 		if (!cursor_covers(&horizon->cursor, event_position(event), event_leader(event)))
 		{
-			if (must_wait(purge, event) || is_parked_or_leased(purge, event_position(event)))
+			if (must_wait(purge, event) || owed_by_any(purge->owed, event))
 				leave_behind(purge, event);
 			else
 				doom(purge, event);
@@ -184,10 +130,9 @@ sweep_onward(Purge *purge, LogExtent extent)
 	int seen = 0;
 	bool bounded;
 
-	purge->next_parked = 0;
 	for (; seen < EVENTS_A_TURN && (event = reader_peek(reader, EXAMINED_A_TURN)) != NULL && !must_wait(purge, event); seen++)
 	{
-		if (is_parked_or_leased(purge, event_position(event)))
+		if (owed_by_any(purge->owed, event))
 			leave_behind(purge, event);
 		else
 			doom(purge, event);

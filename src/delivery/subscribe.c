@@ -6,12 +6,19 @@
 
 #include "core/access.h"
 #include "core/args.h"
+#include "core/errors.h"
+#include "core/ids.h"
 #include "core/lock.h"
 #include "core/names.h"
 #include "core/sequence.h"
 #include "core/sql.h"
-#include "core/testing.h"
-#include "delivery/orders.h"
+#include "core/version.h"
+#include "delivery/change_lanes.h"
+#include "delivery/consumed.h"
+#include "delivery/dead_letters.h"
+#include "delivery/lane.h"
+#include "delivery/operator_command.h"
+#include "delivery/subscribe.h"
 #include "utils/array.h"
 #include "utils/snapmgr.h"
 
@@ -30,7 +37,7 @@ typedef struct Settings
 	int64 backoff;
 	int64 max_backoff;
 	bool dead_holds_key;
-	int32 id; /* once it is being created */
+	int32 max_leases; /* 0 for no limit */
 } Settings;
 
 /* The patterns in $2, as a set. */
@@ -39,56 +46,131 @@ typedef struct Settings
 #define SETTINGS_AS_JSON \
 	"jsonb_build_object('topics', " TOPIC_SET ", 'start', CASE WHEN $3 THEN 'now' ELSE 'earliest' END, 'lanes', $4," \
 	" 'max_attempts', $5, 'backoff', trim_scale(extract(epoch FROM $6)), 'max_backoff', trim_scale(extract(epoch FROM $7))," \
-	" 'on_dead', CASE WHEN $8 THEN 'hold' ELSE 'continue' END)"
+	" 'on_dead', CASE WHEN $8 THEN 'hold' ELSE 'continue' END, 'max_leases', nullif($9, 0))"
 
-static SqlResult *
-run_with_settings(const char *query, const Settings *settings)
-{
-	return sql_run_latest(query, SQL_TEXT(settings->name), settings->topics, SQL_BOOL(settings->starts_now),
-						  SQL_INT4(settings->lanes), SQL_INT4(settings->max_attempts), SQL_DURATION(settings->backoff),
-						  SQL_DURATION(settings->max_backoff), SQL_BOOL(settings->dead_holds_key),
-						  SQL_INT4(settings->id));
-}
+#define SETTINGS_ARGS(settings) \
+	SQL_TEXT((settings)->name), (settings)->topics, SQL_BOOL((settings)->starts_now), SQL_INT4((settings)->lanes), \
+		SQL_INT4((settings)->max_attempts), SQL_DURATION((settings)->backoff), SQL_DURATION((settings)->max_backoff), \
+		SQL_BOOL((settings)->dead_holds_key), SQL_INT4((settings)->max_leases)
 
-void
-order_begin(const text *subscription, const char *function)
+/* Deletes all that is stored for a subscription, but for its own row. */
+static void
+delete_state(int32 id)
 {
-	access_require(CAP_ADMIN, NULL);
-	require_writable(function);
-	lock_acquire(LOCK_SPACE_SUBSCRIPTION, lock_id(subscription, NULL), ExclusiveLock);
-}
-
-void
-hold_off_purging(void)
-{
-	if (!TEST_DISABLED("retention_lock"))
-		lock_acquire(LOCK_SPACE_RETENTION, 0, ShareLock);
+	sql_run_latest("WITH lane AS (DELETE FROM outbox.lane WHERE subscription = $1),"
+				   " former AS (DELETE FROM outbox.former_lane WHERE subscription = $1),"
+				   " parked AS (DELETE FROM outbox.parked WHERE subscription = $1),"
+				   " delayed AS (DELETE FROM outbox.delayed WHERE subscription = $1),"
+				   " lease AS (DELETE FROM outbox.lease WHERE subscription = $1 RETURNING delivery_id)"
+				   " DELETE FROM outbox.lease_progress WHERE delivery_id IN (TABLE lease)",
+				   SQL_INT4(id));
 }
 
 static void
-create_subscription(Settings *settings)
+create_lanes(const Subscription *subscription, Cursor cursor)
 {
-	Cursor cursor = {0};
-	const Subscription *subscription;
+	for (int32 number = 0; number < subscription->nlanes; number++)
+		lane_save(lane_make(subscription, number, cursor, 0));
+}
+
+/* A restore of data alone can have set the sequence back, or left rows of a subscription that it could not create. */
+static int32
+choose_id(void)
+{
+	for (;;)
+	{
+		int32 id = (int32) sequence_next(store_lookup("subscription_id"));
+
+		if (sql_run_latest("SELECT FROM outbox.subscription WHERE id = $1 UNION ALL SELECT FROM outbox.lane WHERE subscription = $1"
+						   " UNION ALL SELECT FROM outbox.former_subscription WHERE id = $1 LIMIT 1",
+						   SQL_INT4(id))
+				->count == 0)
+			return id;
+	}
+}
+
+/* If the name was used before, its consumers may have had any retained event, and this counts as a rewind. */
+static void
+create_subscription(const Settings *settings)
+{
+	Lane start = {0};
+	int64 stamp;
 
 	hold_off_purging();
 	if (settings->starts_now)
-		cursor = cursor_since(DT_NOEND);
-	settings->id = (int32) sequence_next(store_lookup("subscription_id"));
-	run_with_settings("INSERT INTO outbox.subscription VALUES ($9, $1, " TOPIC_SET ","
-					  " $4, $5, $6, $7, $8, false, clock_timestamp(), " SETTINGS_AS_JSON ")",
-					  settings);
-	subscription = subscription_find(settings->name);
-	for (int32 number = 0; number < settings->lanes; number++)
-		lane_create(subscription, number, cursor);
+		start.cursor = cursor_since(DT_NOEND);
+	random_bytes(&stamp, sizeof(stamp));
+	sql_run_latest("INSERT INTO outbox.subscription SELECT $10, $1, " TOPIC_SET ", $4, $5, $6, $7, $8, false,"
+				   " clock_timestamp(), " SETTINGS_AS_JSON ", $9, coalesce(max(rewinds) + 1, 0), $11,"
+				   " CASE WHEN count(*) = 0 THEN $12 END FROM outbox.former_subscription WHERE name = $1",
+				   SETTINGS_ARGS(settings), SQL_INT4(choose_id()), SQL_INT8(stamp | 1), SQL_INT8(lane_read_through(&start)));
+	create_lanes(subscription_find(settings->name), start.cursor);
+}
+
+/* Has the log still an event up to that position that matches both sets of patterns? */
+static bool
+retains_event_for_both(Datum topics, Datum other_topics, int64 through)
+{
+	ReadOptions options = {RegisterSnapshot(GetLatestSnapshot()), {through, through}};
+	LogFilter other = {0};
+	Datum *patterns;
+	LogReader *reader;
+	const EventRow *event;
+
+	deconstruct_array(DatumGetArrayTypeP(topics), TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL, &options.filter.npatterns);
+	options.filter.patterns = patterns;
+	deconstruct_array(DatumGetArrayTypeP(other_topics), TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL, &other.npatterns);
+	other.patterns = patterns;
+	reader = reader_begin(&(Cursor){0}, &options);
+	while ((event = reader_peek(reader, UNBOUNDED)) != NULL && !filter_wants_topic(&other, DatumGetTextPP(event->values[EVENT_TOPIC])))
+		reader_advance(reader);
+	(void) reader_end(reader);
+	UnregisterSnapshot(options.snapshot);
+	return event != NULL;
+}
+
+/* The default start would give a name that was unsubscribed the events that it has had. */
+static void
+require_no_replay(const Settings *settings)
+{
+	SqlResult *former = sql_run_latest("SELECT topics, read_through FROM outbox.former_subscription WHERE name = $1",
+									   SQL_TEXT(settings->name));
+
+	for (uint64 i = 0; i < former->count; i++)
+	{
+		if (retains_event_for_both(settings->topics.value, sql_datum(former, i, 0), sql_int8(former, i, 1)))
+			ereport(ERROR,
+					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+					 errmsg("subscription %s needs an explicit start", quoted(settings->name)),
+					 errdetail("A subscription of that name was removed, and events that it has read are still retained."),
+					 errhint("Pass start => 'now' to skip all retained events, or start => 'earliest' to get them again.")));
+	}
+}
+
+void
+subscriptions_reset(void)
+{
+	ListCell *cell;
+
+	foreach(cell, subscription_list(NULL))
+	{
+		const Subscription *subscription = lfirst(cell);
+
+		exclude_workers(subscription->name);
+		delete_state(subscription->id);
+		for (int32 number = 0; number < subscription->nlanes; number++)
+			consumed_void(subscription->id, number);
+		create_lanes(subscription, (Cursor){0});
+		alert_waiters(subscription);
+	}
 }
 
 static void
 require_same_settings(const Settings *settings)
 {
-	SqlResult *other = run_with_settings("SELECT key, value::text FROM outbox.subscription, jsonb_each(created_with)"
-										 " WHERE name = $1 AND value <> " SETTINGS_AS_JSON " -> key ORDER BY key",
-										 settings);
+	SqlResult *other = sql_run_latest("SELECT key, value::text FROM outbox.subscription, jsonb_each(created_with)"
+									  " WHERE name = $1 AND value <> " SETTINGS_AS_JSON " -> key ORDER BY key",
+									  SETTINGS_ARGS(settings));
 
 	if (other->count > 0)
 		ereport(ERROR,
@@ -142,8 +224,22 @@ arg_lanes(FunctionCallInfo fcinfo, int n)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("lanes is %d, and the limit is %d", lanes, MAX_LANES),
-				 errhint("One lane for each worker is enough.")));
+				 errhint("One lane for each transaction that consumes at once is enough. Leases need only one.")));
 	return lanes;
+}
+
+/* NULL and 0 are both no limit. */
+static int32
+arg_max_leases(FunctionCallInfo fcinfo, int n)
+{
+	int32 max_leases = PG_ARGISNULL(n) ? 0 : PG_GETARG_INT32(n);
+
+	if (max_leases < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("max_leases must not be negative"),
+				 errhint("Give the most leases that may be open at once, or 0 for no limit.")));
+	return max_leases;
 }
 
 PG_FUNCTION_INFO_V1(outbox_subscribe);
@@ -158,19 +254,34 @@ outbox_subscribe(PG_FUNCTION_ARGS)
 				 errmsg("name %s is reserved", quoted(settings.name)),
 				 errhint("Choose a name that does not begin with \"%s\".", RESERVED_PREFIX)));
 	settings.topics = arg_topics(fcinfo, 1);
-	settings.starts_now = arg_choice(fcinfo, 2, "start", start_choices) == 1;
+	settings.starts_now = !PG_ARGISNULL(2) && arg_choice(fcinfo, 2, "start", start_choices) == 1;
 	settings.lanes = arg_lanes(fcinfo, 3);
 	settings.max_attempts = arg_positive(fcinfo, 4, "max_attempts");
 	settings.backoff = arg_delay(fcinfo, 5, "backoff");
 	settings.max_backoff = arg_delay(fcinfo, 6, "max_backoff");
 	settings.dead_holds_key = arg_choice(fcinfo, 7, "on_dead", on_dead_choices) == 0;
-	order_begin(settings.name, "subscribe");
+	require_updated_extension();
+	settings.max_leases = arg_max_leases(fcinfo, 8);
+	operator_command_begin(settings.name, "subscribe");
 
-	if (subscription_find(settings.name) == NULL)
-		create_subscription(&settings);
-	else
+	if (subscription_find(settings.name) != NULL)
 		require_same_settings(&settings);
+	else
+	{
+		if (PG_ARGISNULL(2))
+			require_no_replay(&settings);
+		create_subscription(&settings);
+	}
 	PG_RETURN_VOID();
+}
+
+/* Purging keeps an event that no subscription ever matched, so it must know that this one did. */
+static void
+remember_dropped_topics(const Subscription *subscription, SqlArg topics)
+{
+	sql_run_latest("INSERT INTO outbox.former_subscription SELECT $3, NULL, topics, $4, $4, 0"
+				   " FROM outbox.subscription WHERE id = $1 AND NOT topics <@ $2",
+				   SQL_INT4(subscription->id), topics, SQL_INT4(choose_id()), SQL_INT8(position_last()));
 }
 
 PG_FUNCTION_INFO_V1(outbox_alter_subscription);
@@ -183,30 +294,35 @@ outbox_alter_subscription(PG_FUNCTION_ARGS)
 	SqlArg backoff = PG_ARGISNULL(3) ? SQL_ARG(INTERVALOID, 0, true) : SQL_DURATION(arg_delay(fcinfo, 3, "backoff"));
 	SqlArg max_backoff = PG_ARGISNULL(4) ? SQL_ARG(INTERVALOID, 0, true) : SQL_DURATION(arg_delay(fcinfo, 4, "max_backoff"));
 	SqlArg holds = PG_ARGISNULL(5) ? SQL_ARG(BOOLOID, 0, true) : SQL_BOOL(arg_choice(fcinfo, 5, "on_dead", on_dead_choices) == 0);
+	int32 lanes = arg_is_given(fcinfo, 7) ? arg_lanes(fcinfo, 7) : 0;
+	SqlArg max_leases = arg_is_given(fcinfo, 8) ? SQL_INT4(arg_max_leases(fcinfo, 8)) : SQL_ARG(INT4OID, 0, true);
 	const Subscription *before;
 	bool frees_keys;
+	bool changes_lanes;
 
-	order_begin(name, "alter_subscription");
-	before = subscription_require(name);
+	operator_command_begin(name, "alter_subscription");
+	before = subscription_require(name, NULL);
+	frees_keys = before->dead_holds_key && !holds.isnull && !DatumGetBool(holds.value);
+	changes_lanes = lanes != 0 && lanes != before->nlanes;
+
+	/* Until this commits, no read may pass an event under the old topics, nor a nack go by the old on_dead. */
+	if (frees_keys || changes_lanes || !topics.isnull)
+		exclude_workers(name);
 	if (!topics.isnull)
+	{
 		hold_off_purging();
+		remember_dropped_topics(before, topics);
+	}
 	sql_run_latest("UPDATE outbox.subscription SET topics = CASE WHEN $2 IS NULL THEN topics ELSE " TOPIC_SET " END,"
 				   " max_attempts = coalesce($3, max_attempts), backoff = coalesce($4, backoff),"
 				   " max_backoff = coalesce($5, max_backoff), dead_holds_key = coalesce($6, dead_holds_key),"
-				   " paused = coalesce($7, paused) WHERE name = $1",
+				   " paused = coalesce($7, paused), max_leases = coalesce($8, max_leases) WHERE name = $1",
 				   SQL_TEXT(name), topics, max_attempts, backoff, max_backoff, holds,
-				   SQL_ARG(BOOLOID, PG_GETARG_DATUM(6), PG_ARGISNULL(6)));
-
-	/* Until this commits, no read may pass an event under the old topics, nor a nack go by the old on_dead. */
-	frees_keys = before->dead_holds_key && !holds.isnull && !DatumGetBool(holds.value);
-	for (int32 number = 0; (frees_keys || !topics.isnull) && number < before->nlanes; number++)
-	{
-		Lane *lane = lane_acquire(before, number);
-
-		if (frees_keys)
-			free_dead_keys(lane);
-		lane_save(lane);
-	}
+				   SQL_ARG(BOOLOID, PG_GETARG_DATUM(6), PG_ARGISNULL(6)), max_leases);
+	if (frees_keys)
+		free_dead_keys(before);
+	if (changes_lanes)
+		change_lanes(before, lanes);
 	PG_RETURN_VOID();
 }
 
@@ -217,13 +333,18 @@ outbox_unsubscribe(PG_FUNCTION_ARGS)
 	const text *name = arg_name(fcinfo, 0, "name");
 	const Subscription *subscription;
 
-	order_begin(name, "unsubscribe");
+	operator_command_begin(name, "unsubscribe");
 	subscription = subscription_find(name);
 	if (subscription == NULL || subscription->is_internal)
 		PG_RETURN_VOID();
-	for (int32 number = 0; number < subscription->nlanes; number++)
-		lane_delete(lane_acquire(subscription, number));
-	sql_run_latest("DELETE FROM outbox.parked WHERE subscription = $1", SQL_INT4(subscription->id));
-	sql_run_latest("DELETE FROM outbox.subscription WHERE id = $1", SQL_INT4(subscription->id));
+	exclude_workers(name);
+
+	/* After a seek back, the cursors no longer show how far it has read. */
+	sql_run_latest("WITH s AS (DELETE FROM outbox.subscription WHERE id = $1 RETURNING *)"
+				   " INSERT INTO outbox.former_subscription SELECT id, name, topics, $2, CASE WHEN rewinds > 0 THEN $2 ELSE"
+				   " (SELECT coalesce(max(greatest(high_water, former_through)), 0) FROM outbox.lane WHERE subscription = $1)"
+				   " END, coalesce(rewinds, 0) FROM s ON CONFLICT DO NOTHING",
+				   SQL_INT4(subscription->id), SQL_INT8(position_last()));
+	delete_state(subscription->id);
 	PG_RETURN_VOID();
 }

@@ -1,14 +1,14 @@
--- Setting subscriptions up, and an operator's orders for them.
+-- Setting subscriptions up, and operator commands for them.
 
-CREATE FUNCTION outbox.subscribe(name text, topics text[], start text DEFAULT 'earliest', lanes integer DEFAULT 1,
+CREATE FUNCTION outbox.subscribe(name text, topics text[], start text DEFAULT NULL, lanes integer DEFAULT 1,
 	max_attempts integer DEFAULT 100, backoff interval DEFAULT '1s', max_backoff interval DEFAULT '1h',
-	on_dead text DEFAULT 'hold')
+	on_dead text DEFAULT 'hold', max_leases integer DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_subscribe';
 COMMENT ON FUNCTION outbox.subscribe IS 'creates a subscription to the topics that match some patterns';
 
 CREATE FUNCTION outbox.alter_subscription(name text, topics text[] DEFAULT NULL, max_attempts integer DEFAULT NULL,
 	backoff interval DEFAULT NULL, max_backoff interval DEFAULT NULL, on_dead text DEFAULT NULL,
-	paused boolean DEFAULT NULL)
+	paused boolean DEFAULT NULL, lanes integer DEFAULT NULL, max_leases integer DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_alter_subscription';
 COMMENT ON FUNCTION outbox.alter_subscription IS 'changes the settings that are not NULL';
 
@@ -16,17 +16,14 @@ CREATE FUNCTION outbox.unsubscribe(name text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_unsubscribe';
 COMMENT ON FUNCTION outbox.unsubscribe IS 'removes a subscription with its leases and dead letters';
 
-CREATE FUNCTION outbox.seek(subscription text, since timestamptz)
+CREATE FUNCTION outbox.seek(subscription text, since timestamptz, force boolean DEFAULT false)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_seek';
 COMMENT ON FUNCTION outbox.seek IS 'makes a subscription go on from the events stored at or after a time';
 
-CREATE FUNCTION outbox.redrive(subscription text)
+CREATE FUNCTION outbox.redrive(subscription text, ids uuid[] DEFAULT '{ffffffff-ffff-ffff-ffff-ffffffffffff}',
+	force boolean DEFAULT false)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_redrive';
-COMMENT ON FUNCTION outbox.redrive(text) IS 'makes every dead letter due again';
-
-CREATE FUNCTION outbox.redrive(subscription text, ids uuid[])
-RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_redrive';
-COMMENT ON FUNCTION outbox.redrive(text, uuid[]) IS 'makes some dead letters due again';
+COMMENT ON FUNCTION outbox.redrive IS 'makes some dead letters, or by default all, due again';
 
 CREATE FUNCTION outbox.discard(subscription text, ids uuid[])
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard';
@@ -36,10 +33,11 @@ CREATE FUNCTION outbox.set_event_retention(keep interval)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_set_event_retention';
 COMMENT ON FUNCTION outbox.set_event_retention IS 'sets how long events are kept at the least';
 
-CREATE FUNCTION outbox._backlog(subscription integer, OUT unread bigint, OUT leased bigint, OUT delayed bigint,
-	OUT due_since timestamptz)
+CREATE FUNCTION outbox._backlog(subscription integer, OUT due bigint, OUT leased bigint, OUT held bigint,
+	OUT delayed bigint, OUT retrying bigint, OUT dead bigint, OUT due_since timestamptz,
+	OUT last_active timestamptz)
 STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_backlog';
-COMMENT ON FUNCTION outbox._backlog IS 'internal: what a subscription is owed, parked events aside';
+COMMENT ON FUNCTION outbox._backlog IS 'internal: what a subscription is owed';
 
 CREATE FUNCTION outbox._matches(pattern text, topic text)
 RETURNS boolean STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_matches';

@@ -12,7 +12,11 @@ CREATE TABLE outbox.subscription (
 	dead_holds_key boolean NOT NULL,
 	paused boolean NOT NULL,
 	created_at timestamptz NOT NULL,
-	created_with jsonb NOT NULL			-- what a repeated subscribe() must match
+	created_with jsonb NOT NULL,		-- what a repeated subscribe() must match
+	max_leases integer,					-- 0 for no limit; NULL, from release 0.1.0, for as many as it has lanes
+	rewinds bigint,						-- how many seeks it has had
+	stamp bigint,						-- random; a lane with another came from another database
+	never_read_through bigint			-- it has been given no event up to this position
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.subscription', '');
 
@@ -26,36 +30,104 @@ CREATE TABLE outbox.lane (
 	last_active timestamptz,
 	next_due timestamptz,				-- the lane's first parked event by (due_at, position)
 	next_due_position bigint,
-	lease_until timestamptz,			-- NULL once the delivery is finished
+	lease_until timestamptz,			-- with the next two, positions and marks: a lease that release 0.1.0 opened
 	delivery_id uuid,
-	crowd integer,						-- the size that an expired lease narrowed the delivery to
+	crowd integer,
 	pending bigint[],
-	held integer[],						-- how many parked events have a held_key, by key_hash
-	positions bigint[],					-- the delivery's events
-	marks integer[],					-- their attempts * 4 + state; NULL if all are 0
+	held integer[],						-- how many parked rows have a held_key, by key_hash
+	positions bigint[],
+	marks integer[],
+	stamp bigint,						-- its subscription's
+	leases bigint[],					-- those that may hold its keys, by short id
+	waiting bytea,						-- packed: position and key_hash of the events that wait for a lease
+	heads bytea,						-- packed: the same of the parked rows that wait for nothing but their key
+	retry_debt bigint,					-- fresh events to hand out before retries come first again
+	next_delayed timestamptz,			-- the lane's first run in outbox.delayed
+	next_delayed_position bigint,
+	former_through bigint,				-- up to this position, outbox.former_lane applies too
 	PRIMARY KEY (subscription, number, revision)
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
+ALTER TABLE outbox.lane ALTER leases SET STORAGE EXTERNAL, ALTER waiting SET STORAGE EXTERNAL,
+	ALTER heads SET STORAGE EXTERNAL;
 SELECT pg_catalog.pg_extension_config_dump('outbox.lane', '');
 
--- Events that a cursor has passed and that are still owed: failed, held, delayed or dead.
+-- Events that a cursor has passed and that are still owed: failed, handed back, held or dead.  See parked.h.
 CREATE TABLE outbox.parked (
 	position bigint NOT NULL,
 	subscription integer NOT NULL,
 	lane integer NOT NULL,
 	turn bigint NOT NULL,				-- its place in the queue of held_key
 	not_before timestamptz NOT NULL,	-- infinity for a dead letter
-	due_at timestamptz,					-- not_before, or NULL while a live event waits its turn
+	due_at timestamptz,					-- not_before, or NULL for a live row that is not found by time
 	key_hash integer NOT NULL,
 	attempts integer NOT NULL,
 	crowd integer NOT NULL,				-- after an expired lease, the largest batch that it may be in
 	failed_at timestamptz,
 	held_key text COLLATE "C",			-- NULL if it holds nothing back
 	error text,
+	first_failed_at timestamptz,
+	run bytea,							-- packed: the positions of all its events, if it has several
 	PRIMARY KEY (position, subscription)
 ) WITH (vacuum_truncate = false);
 CREATE INDEX parked_by_key ON outbox.parked (held_key, subscription, turn) WHERE held_key IS NOT NULL;
 CREATE INDEX parked_by_time ON outbox.parked (subscription, lane, due_at, position);
 SELECT pg_catalog.pg_extension_config_dump('outbox.parked', '');
+
+-- A subscription that was removed.  Rows are never purged: the count of rewinds must not start again.
+CREATE TABLE outbox.former_subscription (
+	id integer PRIMARY KEY,
+	name text COLLATE "C",				-- NULL for the topics that a subscription had before they were changed
+	topics text[] NOT NULL,
+	last_position bigint NOT NULL,		-- of the log, when it was removed
+	read_through bigint NOT NULL,		-- it was given no event above this
+	rewinds bigint NOT NULL
+);
+CREATE INDEX former_subscription_by_name ON outbox.former_subscription (name);
+SELECT pg_catalog.pg_extension_config_dump('outbox.former_subscription', '');
+
+-- The cursors from before a change of lanes; see former_lanes.h.
+CREATE TABLE outbox.former_lane (
+	subscription integer NOT NULL,
+	generation bigint NOT NULL,
+	number integer NOT NULL,
+	lanes integer NOT NULL,
+	high_water bigint NOT NULL,
+	pending bigint[],
+	PRIMARY KEY (subscription, generation, number)
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.former_lane', '');
+
+CREATE TABLE outbox.lease (
+	delivery_id uuid PRIMARY KEY,
+	lease_until timestamptz NOT NULL,
+	subscription integer NOT NULL,
+	batch_limit integer NOT NULL,		-- the size that an expired lease narrowed this one to, or 0
+	rows_hidden boolean NOT NULL,		-- the query that took it did not return all of its events
+	events bytea NOT NULL				-- packed: position, key_hash, attempts * 2 + whether it has a parked row
+) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
+ALTER TABLE outbox.lease ALTER events SET STORAGE EXTERNAL;
+SELECT pg_catalog.pg_extension_config_dump('outbox.lease', '');
+
+-- The states of up to 1,024 events of a lease that has been answered in part.  A change inserts the next revision.
+CREATE TABLE outbox.lease_progress (
+	delivery_id uuid NOT NULL,
+	part integer NOT NULL,
+	revision bigint NOT NULL,
+	states bytea NOT NULL,
+	PRIMARY KEY (delivery_id, part, revision)
+) WITH (vacuum_truncate = false);
+SELECT pg_catalog.pg_extension_config_dump('outbox.lease_progress', '');
+
+-- Runs of events that a cursor passed before their deliver_at.  due_at and position are those of a run's first.
+CREATE TABLE outbox.delayed (
+	subscription integer NOT NULL,
+	lane integer NOT NULL,
+	due_at timestamptz NOT NULL,
+	position bigint NOT NULL,
+	events bytea NOT NULL,				-- packed: deliver_at, position
+	PRIMARY KEY (subscription, lane, due_at, position)
+) WITH (vacuum_truncate = false);
+SELECT pg_catalog.pg_extension_config_dump('outbox.delayed', '');
 
 -- Tells a delivery that was taken from its worker from one that the worker finished.
 CREATE TABLE outbox.lost_lease (

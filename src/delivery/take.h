@@ -21,8 +21,8 @@ typedef struct TakeRequest
 } TakeRequest;
 
 /*
- * Takes what is due in one free lane, and keeps that lane's lock.  False if no
- * free lane has work.  The caller has checked the capability.
+ * Takes what is due and free in one lane, and keeps that lane's lock.  False if no
+ * lane has such work, or if it ran out of time while passing other events.  The caller has checked the capability.
  */
 extern bool take_batch(const TakeRequest *request, pg_uuid_t *delivery_id);
 

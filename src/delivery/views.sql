@@ -1,38 +1,52 @@
+-- An error can quote the data that caused it, so a role that may not see payloads gets only its code.
+CREATE VIEW outbox._failures AS
+SELECT subscription, position, attempts, failed_at, not_before, due_at, held_key,
+	CASE WHEN (SELECT outbox._sees_payloads()) THEN error
+		ELSE coalesce(substring(error FROM '^HTTP [0-9]{3}\M'), substring(error FROM '\((SQLSTATE [0-9A-Z]{5})\)$'))
+	END AS error
+FROM outbox.parked
+WHERE failed_at IS NOT NULL;
+COMMENT ON VIEW outbox._failures IS 'internal: the parked rows of events that have failed';
+
+CREATE VIEW outbox._subscriptions AS
+SELECT s.*, b.*
+FROM outbox.subscription s, LATERAL outbox._backlog(s.id) b
+WHERE NOT starts_with(s.name, 'outbox.');
+COMMENT ON VIEW outbox._subscriptions IS 'internal: the users'' subscriptions, with what they are owed';
+
 CREATE VIEW outbox.subscriptions WITH (security_barrier) AS
-SELECT s.name,
-	b.unread + b.leased + p.due AS backlog,
-	statement_timestamp() - least(b.due_since, p.due_since) AS oldest_age,
-	p.retrying, p.dead,
-	(SELECT max(l.last_active) FROM outbox.lane l WHERE l.subscription = s.id) AS last_active,
-	b.leased, p.held, b.delayed + p.delayed AS delayed,
-	s.topics, s.lanes, s.max_attempts, s.backoff, s.max_backoff,
+SELECT s.name, s.due AS backlog, statement_timestamp() - s.due_since AS oldest_age, s.retrying, s.dead, s.last_active,
+	s.leased, s.held, s.delayed, s.topics, s.lanes, s.max_attempts, s.backoff, s.max_backoff,
 	CASE WHEN s.dead_holds_key THEN 'hold' ELSE 'continue' END AS on_dead,
-	s.paused, s.created_at
-FROM outbox.subscription s,
-	LATERAL outbox._backlog(s.id) b,
-	LATERAL (
-		SELECT count(*) FILTER (WHERE p.not_before <= t.now) AS due,
-			min(greatest(e.stored_at, e.deliver_at)) FILTER (WHERE p.not_before <= t.now) AS due_since,
-			count(*) FILTER (WHERE p.attempts > 0 AND p.not_before < 'infinity') AS retrying,
-			count(*) FILTER (WHERE p.not_before = 'infinity') AS dead,
-			count(*) FILTER (WHERE p.due_at IS NULL) AS held,
-			count(*) FILTER (WHERE p.attempts = 0 AND p.not_before > t.now) AS delayed
-		FROM outbox.parked p JOIN outbox.event e USING (position), (SELECT clock_timestamp() AS now) t
-		WHERE p.subscription = s.id
-	) p
-WHERE NOT starts_with(s.name, 'outbox.') AND outbox._require_monitor();
+	s.paused, s.created_at, nullif(coalesce(s.max_leases, s.lanes), 0) AS max_leases,
+	f.error AS last_error, f.failed_at AS last_error_at, coalesce(s.rewinds, 0) AS rewinds
+FROM outbox._subscriptions s
+	LEFT JOIN LATERAL (
+		SELECT error, failed_at FROM outbox._failures WHERE subscription = s.id
+		ORDER BY failed_at DESC, position DESC LIMIT 1
+	) f ON true
+WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.subscriptions IS 'a row for each subscription, with what it is owed';
 
-CREATE VIEW outbox.dead_letters WITH (security_barrier) AS
-SELECT s.name AS subscription, e.id, e.key, p.attempts, p.error, p.failed_at, p.held_key IS NOT NULL AS holds_key,
+CREATE VIEW outbox.failures WITH (security_barrier) AS
+SELECT s.name AS subscription, e.id, e.key, f.attempts, f.error, f.failed_at, f.held_key IS NOT NULL AS holds_key,
 	e.topic, e.type,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN e.payload END AS payload,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN e.payload_bytes END AS payload_bytes,
-	e.headers, e.version, coalesce(e.published_at, e.stored_at) AS published_at
+	e.headers, e.version, coalesce(e.published_at, e.stored_at) AS published_at,
+	CASE WHEN f.not_before = 'infinity' THEN 'dead' ELSE 'retrying' END AS state,
+	nullif(f.not_before, 'infinity') AS next_attempt_at
 FROM outbox.subscription s
-	JOIN outbox.parked p ON p.subscription = s.id AND p.due_at = 'infinity'
+	JOIN outbox._failures f ON f.subscription = s.id AND (f.due_at IS NOT NULL OR f.held_key IS NOT NULL)
 	JOIN outbox.event e USING (position)
 WHERE outbox._require_monitor();
+COMMENT ON VIEW outbox.failures IS 'a row for each event that is retrying or dead in a subscription';
+
+CREATE VIEW outbox.dead_letters WITH (security_barrier) AS
+SELECT subscription, id, key, attempts, error, failed_at, holds_key, topic, type, payload, payload_bytes, headers,
+	version, published_at
+FROM outbox.failures
+WHERE state = 'dead' AND outbox._require_monitor();
 COMMENT ON VIEW outbox.dead_letters IS 'a row for each event that has used up its attempts in a subscription';
 
 CREATE VIEW outbox.event_retention WITH (security_barrier) AS
@@ -41,7 +55,7 @@ SELECT coalesce((SELECT keep FROM outbox.event_policy), interval '3 days') AS ke
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.event_retention IS 'one row: how long events are kept, and when the youngest one purged was stored';
 
-GRANT SELECT ON outbox.subscriptions, outbox.dead_letters, outbox.event_retention TO PUBLIC;
+GRANT SELECT ON outbox.subscriptions, outbox.failures, outbox.dead_letters, outbox.event_retention TO PUBLIC;
 
 CREATE VIEW outbox._delivery_health (name, ok, detail, hint) AS
 WITH owed AS MATERIALIZED (

@@ -2,16 +2,23 @@
  * wait.c
  *	  Waiting for work.
  *
- * Publishers tell nobody, so this polls.  A poll reads no table unless some
- * transaction has ended since the last, or something has fallen due.
+ * Publishers tell nobody, so this polls.  A poll reads no table unless some transaction has ended since the last, or
+ * something has fallen due.  Whether a lane has work is found by a dry run of a read.
+ *
+ * Most lanes of an idle subscription are quiet: they have no lease and nothing pending.  A quiet lane gets work only
+ * from a new event, a time that comes, or an operator command.  So one pass over the log's new entries and one look at
+ * the subscription's row serve all quiet lanes, and only the others are watched with dry runs.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/transaction.h"
-#include "delivery/outlook.h"
+#include "delivery/fill.h"
+#include "delivery/lease.h"
+#include "utils/array.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -23,120 +30,289 @@
 #define PAUSE_DIVISOR 4
 #define LONGEST_PAUSE_MS 25
 
-typedef struct Waiter
+/* A lane with this many entries to skip counts as having work, so that a read moves its cursor. */
+#define LOOK_BOUND 50000
+
+#define MAX_NAMES 10000
+
+typedef struct LaneWatch
+{
+	bool is_quiet;
+	TimestampTz due_at; /* when a quiet lane must be looked at again */
+
+	/* How far dry runs of that revision have skipped. */
+	int64 revision;
+	Cursor cursor;
+} LaneWatch;
+
+typedef struct Watch
 {
 	const text *name;
 	int32 subscription;
-	Outlook *outlooks;	  /* one for each lane */
-	uint64 completions;	  /* how many transactions had ended at the last look */
-	TimestampTz look_at;  /* when to look again even so */
-	MemoryContext memory; /* of the last look, which holds the outlooks' cursors */
+	TransactionId version;
+	LaneWatch *lanes; /* NULL before the first look */
+	Cursor cursor;	  /* of the pass that serves all lanes */
+} Watch;
+
+typedef struct Waiter
+{
+	MemoryContext memory;
+	uint64 completions;	 /* how many transactions had ended at the last look */
+	TimestampTz look_at; /* when to look again even so */
+
+	/* Of the current look. */
+	Snapshot snapshot;
+	LogExtent extent;
+	TimestampTz now;
 } Waiter;
 
-static LogExtent
-extent_for_looking(void)
+/* Replaces a cursor that outlives the current look. */
+static void
+keep_cursor(const Waiter *waiter, Cursor *kept, const Cursor *cursor)
 {
-	/* The gate is on the primary. */
-	return RecoveryInProgress() ? (LogExtent){position_last(), 0} : log_extent();
+	MemoryContext caller = MemoryContextSwitchTo(waiter->memory);
+	Size size = sizeof(Pending) * cursor->pending.count;
+
+	if (kept->pending.items != NULL)
+		pfree(kept->pending.items);
+	*kept = (Cursor){cursor->high_water};
+	if (size > 0)
+		kept->pending = (PendingList){memcpy(palloc(size), cursor->pending.items, size), cursor->pending.count, cursor->pending.count};
+	MemoryContextSwitchTo(caller);
 }
 
+/* Could the lane come to have work in any way but through an event above its high water? */
 static bool
-look_at_lanes(Waiter *waiter, const Subscription *subscription, Snapshot snapshot)
+is_stirring(const Lane *lane)
 {
-	LogExtent extent = extent_for_looking();
-	TimestampTz now = GetCurrentTimestamp();
+	return lane->cursor.pending.count > 0 || lane->nleases > 0 || lane->inline_lease != NULL || lane->heads.count > 0 ||
+		   lane->waiting.count > 0 || lane->is_foreign;
+}
 
+static void
+begin_watch(const Waiter *waiter, Watch *watch, const Subscription *subscription)
+{
+	Cursor slowest = {.high_water = PG_INT64_MAX};
+
+	watch->subscription = subscription->id;
+	watch->version = subscription->version;
+	watch->lanes = MemoryContextAllocZero(waiter->memory, sizeof(LaneWatch) * subscription->nlanes);
+	if (subscription->nlanes == 1)
+		return;
 	for (int32 number = 0; number < subscription->nlanes; number++)
 	{
-		Lane *lane = lane_read(subscription, number, snapshot);
-		Outlook *outlook = &waiter->outlooks[number];
-		TimestampTz due = lane_is_leased(lane) ? lane->lease_until : outlook_next_work(outlook, lane, snapshot, extent);
+		const Lane *lane = lane_read(subscription, number, waiter->snapshot);
 
-		if (due <= now && !lane_is_locked_by_others(subscription->id, number))
-			return true;
-		waiter->look_at = Min(waiter->look_at, due);
+		watch->lanes[number].is_quiet = !is_stirring(lane);
+		watch->lanes[number].due_at = Min(lane->next_parked.at, lane->next_delayed.at);
+		watch->lanes[number].cursor.high_water = lane->cursor.high_water;
+		slowest.high_water = Min(slowest.high_water, lane->cursor.high_water);
+	}
+	keep_cursor(waiter, &watch->cursor, &slowest);
+}
+
+/* A lane stops being quiet when a new event belongs to it.  If there is too much to pass, all do. */
+static void
+notice_new_events(const Waiter *waiter, Watch *watch, const Subscription *subscription)
+{
+	ReadOptions options = {waiter->snapshot, waiter->extent, subscription_filter(subscription, EVERY_LANE)};
+	LogReader *reader;
+	const EventRow *event;
+	Cursor cursor;
+	bool too_much;
+
+	if (cursor_is_past(&watch->cursor, waiter->extent.last))
+		return;
+	reader = reader_begin(&watch->cursor, &options);
+	for (; (event = reader_peek(reader, LOOK_BOUND)) != NULL; reader_advance(reader))
+	{
+		LaneWatch *lane = &watch->lanes[lane_of_hash(subscription, event_key_hash(event))];
+
+		lane->is_quiet &= event_position(event) <= lane->cursor.high_water;
+	}
+	too_much = reader_examined(reader) >= LOOK_BOUND;
+	cursor = reader_end(reader);
+	for (int32 number = 0; too_much && number < subscription->nlanes; number++)
+		watch->lanes[number].is_quiet = false;
+	keep_cursor(waiter, &watch->cursor, too_much ? &(Cursor){waiter->extent.last} : &cursor);
+}
+
+/* Says whether a read would find work.  "expired" is set if a read would end a lease. */
+static bool
+try_lane(const Waiter *waiter, LaneWatch *watch, Lane *lane, bool *expired)
+{
+	Outgoing outgoing = {.max_events = 1};
+	Fill fill = {.lane = lane, .outgoing = &outgoing, .snapshot = waiter->snapshot, .extent = waiter->extent};
+	ListCell *cell;
+	List *open = NIL;
+
+	lane_require_own(lane);
+	watch->is_quiet = false;
+	watch->due_at = DT_NOEND;
+	foreach(cell, leases_of_lane(lane))
+	{
+		Lease *lease = lfirst(cell);
+
+		if (!lease_is_open(lease))
+			continue;
+		open = lappend(open, lease);
+		*expired |= lease->until <= waiter->now && !lease->is_locked;
+		watch->due_at = Min(watch->due_at, lease->until);
+	}
+	if (*expired)
+		return true;
+
+	if (watch->revision == lane->revision)
+		lane->cursor = cursor_copy(&watch->cursor);
+	fill.leases = open;
+	fill.deadline = DT_NOEND;
+	fill.bound = LOOK_BOUND;
+	fill_batch(&fill);
+	if (outgoing.batch.count > 0 || fill.stopped_early || (fill.passed > 0 && fill.examined + fill.passed >= WORTH_SAVING))
+		return true;
+
+	watch->due_at = Min(watch->due_at, Min(lane->next_parked.at, lane->next_delayed.at));
+	watch->is_quiet = lane->subscription->nlanes > 1 && open == NIL && lane->cursor.pending.count == 0;
+	if (fill.passed == 0)
+	{
+		watch->revision = lane->revision;
+		keep_cursor(waiter, &watch->cursor, &lane->cursor);
 	}
 	return false;
 }
 
-static void
-carry_outlooks_over(Waiter *waiter, const Subscription *subscription)
+static bool
+is_open_to_workers(const Subscription *subscription, int32 number)
 {
-	Outlook *outlooks = palloc0(sizeof(Outlook) * subscription->nlanes);
-	bool same = waiter->outlooks != NULL && waiter->subscription == subscription->id;
-
-	for (int i = 0; same && i < subscription->nlanes; i++)
-	{
-		outlooks[i] = waiter->outlooks[i];
-		outlooks[i].cursor = cursor_copy(&outlooks[i].cursor);
-	}
-	waiter->outlooks = outlooks;
-	waiter->subscription = subscription->id;
+	if (lane_has_other_consumer(subscription->id, number) || !subscription_share(subscription->name, false))
+		return false;
+	subscription_unshare(subscription->name);
+	return true;
 }
 
 static bool
-has_work(Waiter *waiter)
+has_work(Waiter *waiter, Watch *watch)
 {
-	Snapshot snapshot = GetLatestSnapshot();
-	uint64 completions = snapshot->snapXactCompletionCount;
-	MemoryContext previous = waiter->memory;
-	MemoryContext caller;
-	const Subscription *subscription;
-	bool found;
+	const Subscription *subscription = subscription_require(watch->name, waiter->snapshot);
+	int open_leases = -1;
 
-	if (completions != 0 && completions == waiter->completions && GetCurrentTimestamp() < waiter->look_at)
+	if (subscription->paused)
 		return false;
+	if (watch->lanes == NULL || watch->subscription != subscription->id || watch->version != subscription->version)
+		begin_watch(waiter, watch, subscription);
+	if (subscription->nlanes > 1)
+		notice_new_events(waiter, watch, subscription);
+
+	for (int32 number = 0; number < subscription->nlanes; number++)
+	{
+		LaneWatch *lane = &watch->lanes[number];
+		bool expired = false;
+
+		if ((!lane->is_quiet || lane->due_at <= waiter->now) &&
+			try_lane(waiter, lane, lane_read(subscription, number, waiter->snapshot), &expired))
+		{
+			if (subscription->max_leases > 0 && open_leases < 0)
+				open_leases = leases_count_open(subscription, waiter->snapshot);
+			if (expired || open_leases < subscription->max_leases)
+			{
+				if (is_open_to_workers(subscription, number))
+					return true;
+
+				/* A lock can be let go without any transaction ending. */
+				lane->due_at = waiter->now;
+			}
+		}
+		waiter->look_at = Min(waiter->look_at, lane->due_at);
+	}
+	return false;
+}
+
+/* Puts in "ready" the names of those that have work, and returns how many. */
+static int
+look(Waiter *waiter, Watch *watches, int count, Datum *ready)
+{
+	uint64 completions = GetLatestSnapshot()->snapXactCompletionCount;
+	MemoryContext scratch;
+	int nready = 0;
+
+	waiter->now = GetCurrentTimestamp();
+	if (completions != 0 && completions == waiter->completions && waiter->now < waiter->look_at)
+		return 0;
 	waiter->completions = completions;
 	waiter->look_at = DT_NOEND;
-	waiter->memory = AllocSetContextCreate(CurrentMemoryContext, "outbox wait", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(waiter->memory);
+	scratch = AllocSetContextCreate(waiter->memory, "outbox wait", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(scratch);
 
-	/* In this order, so that a lane is never newer than the topics. */
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	subscription = subscription_require(waiter->name);
-	carry_outlooks_over(waiter, subscription);
-	found = !subscription->paused && look_at_lanes(waiter, subscription, snapshot);
-	UnregisterSnapshot(snapshot);
+	/* The gate is on the primary. */
+	waiter->extent = RecoveryInProgress() ? (LogExtent){position_last(), 0} : log_extent();
+	waiter->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	for (int i = 0; i < count; i++)
+	{
+		if (has_work(waiter, &watches[i]))
+			ready[nready++] = PointerGetDatum(watches[i].name);
+	}
+	UnregisterSnapshot(waiter->snapshot);
 
-	MemoryContextSwitchTo(caller);
-	if (previous != NULL)
-		MemoryContextDelete(previous);
-	return found;
+	MemoryContextSwitchTo(waiter->memory);
+	MemoryContextDelete(scratch);
+	return nready;
+}
+
+/* Waits until some of the subscriptions have work.  It moves their names to the front, and returns how many. */
+static int
+wait_for_work(Datum *names, int count, int64 timeout)
+{
+	Waiter waiter = {.memory = CurrentMemoryContext};
+	Watch *watches = palloc0(sizeof(Watch) * count);
+	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz deadline = start + Min(timeout, LONGEST_WAIT);
+	int nready;
+
+	for (int i = 0; i < count; i++)
+	{
+		watches[i].name = check_text(names[i], "a name in subscriptions", MAX_NAME_BYTES);
+		access_require(CAP_CONSUME, watches[i].name);
+	}
+	CommandCounterIncrement();
+	while ((nready = look(&waiter, watches, count, names)) == 0)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+		long pause = Min(TimestampDifferenceMilliseconds(start, now) / PAUSE_DIVISOR + 1, LONGEST_PAUSE_MS);
+
+		if (now >= deadline)
+			break;
+		pause_for(Min(pause, TimestampDifferenceMilliseconds(now, deadline)));
+	}
+	return nready;
 }
 
 PG_FUNCTION_INFO_V1(outbox_wait);
 Datum
 outbox_wait(PG_FUNCTION_ARGS)
 {
-	Waiter waiter = {.name = arg_name(fcinfo, 0, "subscription")};
-	int64 timeout = arg_delay(fcinfo, 1, "timeout");
-	TimestampTz start = GetCurrentTimestamp();
-	TimestampTz deadline = start + Min(timeout, LONGEST_WAIT);
+	Datum name = PointerGetDatum(arg_name(fcinfo, 0, "subscription"));
 
-	access_require(CAP_CONSUME, waiter.name);
-	while (!has_work(&waiter))
-	{
-		TimestampTz now = GetCurrentTimestamp();
-		long pause = Min(TimestampDifferenceMilliseconds(start, now) / PAUSE_DIVISOR + 1, LONGEST_PAUSE_MS);
-
-		if (now >= deadline)
-			PG_RETURN_BOOL(false);
-		pause_for(Min(pause, TimestampDifferenceMilliseconds(now, deadline)));
-	}
-	PG_RETURN_BOOL(true);
+	PG_RETURN_BOOL(wait_for_work(&name, 1, arg_delay(fcinfo, 1, "timeout")) > 0);
 }
 
-PG_FUNCTION_INFO_V1(outbox_open_leases);
+PG_FUNCTION_INFO_V1(outbox_wait_any);
 Datum
-outbox_open_leases(PG_FUNCTION_ARGS)
+outbox_wait_any(PG_FUNCTION_ARGS)
 {
-	const text *name = arg_name(fcinfo, 0, "subscription");
-	const Subscription *subscription;
-	int open = 0;
+	int count;
+	Datum *names = arg_array(fcinfo, 0, "subscriptions", &count);
+	int64 timeout = arg_delay(fcinfo, 1, "timeout");
 
-	access_require(CAP_CONSUME, name);
-	subscription = subscription_require(name);
-	for (int32 number = 0; number < subscription->nlanes; number++)
-		open += lane_is_leased(lane_read(subscription, number, NULL));
-	PG_RETURN_INT32(open);
+	if (count == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("subscriptions must not be empty"),
+				 errhint("Name at least one subscription.")));
+	if (count > MAX_NAMES)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("subscriptions has %d names, and the limit is %d", count, MAX_NAMES),
+				 errhint("Share the subscriptions among several connections.")));
+	count = wait_for_work(names, count, timeout);
+	PG_RETURN_ARRAYTYPE_P(construct_array(names, count, TEXTOID, -1, false, TYPALIGN_INT));
 }

@@ -19,7 +19,7 @@ SELECT outbox.publish_bytes('full', '\x00ff', :'word', :'word', jsonb_build_obje
 SELECT outbox.publish('full', '"later"', deliver_at => '2500-01-01Z');
 
 -- An open lease, half acknowledged.
-SELECT outbox.subscribe('leased', '{leased}');
+SELECT outbox.subscribe('leased', '{leased}', max_leases => 1);
 SELECT outbox.publish('leased', to_jsonb(n)) FROM generate_series(1, 2) n;
 CREATE TABLE leased AS SELECT delivery_id, id, payload FROM outbox.lease('leased', duration => '500 years');
 SELECT outbox.ack(delivery_id, ARRAY[id]) FROM leased WHERE payload = '1';

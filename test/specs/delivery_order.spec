@@ -13,6 +13,7 @@ teardown
 {
 	SELECT outbox.unsubscribe(name) FROM outbox.subscriptions;
 	DROP FUNCTION put, take;
+	DELETE FROM outbox.idempotency_key;
 }
 
 session slow

@@ -16,6 +16,7 @@ session late
 step late_begin { BEGIN; }
 step ack        { SELECT outbox.ack(delivery_id) FROM expired; }
 step nack       { SELECT cardinality(outbox.nack(delivery_id, ARRAY[id])) FROM expired; }
+step ack_gone   { DO $$ BEGIN PERFORM outbox.ack(delivery_id) FROM expired; EXCEPTION WHEN undefined_object THEN RAISE 'unknown'; END $$; }
 step extend     { SELECT outbox.extend(delivery_id, '1 hour') > now() AS extended FROM expired; }
 step late_end   { COMMIT; }
 step late_abort { ROLLBACK; }
@@ -44,4 +45,4 @@ permutation late_begin ack ack_again late_end
 
 # An operator comes first.
 permutation begin seek ack end lease
-permutation begin unsubscribe ack end
+permutation begin unsubscribe ack_gone end

@@ -60,6 +60,9 @@ SELECT outbox.publish('t', '1', 'k') AS id \gset
 SELECT outbox.wait('s')  --> t
 SELECT delivery_id FROM outbox.lease('s') \gset
 SELECT outbox.open_leases('s')  --> 1
+SELECT outbox.wait_any('{s}', '0'), outbox.rewinds('s'), outbox.topics('s'), outbox.failed_events('s')
+SELECT * FROM outbox.peek('s')
+SELECT * FROM outbox.lease_errors(:'delivery_id')
 SELECT outbox.extend(:'delivery_id', '1h'), outbox.release(:'delivery_id')
 SELECT outbox.nack(delivery_id, ARRAY[id], 'no') FROM outbox.lease('s')
 SELECT outbox.redrive('s')  --> 1

@@ -11,7 +11,8 @@ use Test::More;
 my @capabilities = qw(publish consume claim saga coordinate monitor);
 my %may_call     = (
 	publish => [qw(publish publish_bytes import_event next_version)],
-	consume => [qw(consume process lease ack nack release extend wait open_leases reply)],
+	consume => [qw(consume process lease ack nack release extend wait wait_any peek reply),
+		qw(open_leases rewinds topics failed_events lease_errors)],
 	claim   => [
 		qw(claim complete extend_claim abandon once lookup receive receive_version reset_stream),
 		qw(tcc_try tcc_reject tcc_confirm tcc_cancel saga_enter saga_leave reply)

@@ -125,7 +125,7 @@ sql(
 	$node, q{
 	BEGIN; SELECT outbox.alter_subscription('still', '{still,added}'); SELECT outbox.publish('added', '5');
 	PREPARE TRANSACTION 'race'; SELECT outbox.publish('still', '6')});
-is(commit_during('subscription_read', $consume, q{COMMIT PREPARED 'race'}), '6', 'a read that began under the old topics');
+is(commit_during('before_take', $consume, q{COMMIT PREPARED 'race'}), '6', 'a read that began under the old topics');
 is(sql($node, $consume), '5', 'does not pass an event of a new one');
 
 done_testing();

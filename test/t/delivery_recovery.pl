@@ -42,7 +42,7 @@ my $worker = session($node);
 $worker->query(q{BEGIN; SELECT outbox.consume('s')});
 sql($node, 'SELECT pg_terminate_backend(' . $worker->pid . ', 60000)');
 is(sql($node, payloads(q{lease('s', 3)})), '1 2 3', 'a killed consumer loses nothing');
-my $delivery = sql($node, 'SELECT delivery_id FROM outbox.lane WHERE lease_until IS NOT NULL');
+my $delivery = sql($node, 'SELECT delivery_id FROM outbox.lease');
 sql($node, "SELECT outbox.ack('$delivery', array_agg(id)) FROM outbox.events WHERE topic = 's' AND payload = '1'");
 crash_and_restart($node);
 is(sql($node, payloads(q{lease('s')})), '', 'a lease outlives a crash');
