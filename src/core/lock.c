@@ -43,6 +43,22 @@ lock_acquire_for_session(LockSpace space, uint64 id, LOCKMODE mode)
 }
 
 bool
+lock_try_for_session(LockSpace space, uint64 id, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_for(space, id);
+
+	return LockAcquire(&tag, mode, true, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+lock_release_for_session(LockSpace space, uint64 id, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_for(space, id);
+
+	(void) LockRelease(&tag, mode, true);
+}
+
+bool
 lock_try(LockSpace space, uint64 id, LOCKMODE mode)
 {
 	LOCKTAG tag = tag_for(space, id);

@@ -33,8 +33,10 @@ extern bool lock_try(LockSpace space, uint64 id, LOCKMODE mode);
 
 extern bool lock_is_held_by_others(LockSpace space, uint64 id);
 
-/* Lasts until the session ends. */
+/* These last until they are released or the session ends, through commits and errors. */
 extern void lock_acquire_for_session(LockSpace space, uint64 id, LOCKMODE mode);
+extern bool lock_try_for_session(LockSpace space, uint64 id, LOCKMODE mode);
+extern void lock_release_for_session(LockSpace space, uint64 id, LOCKMODE mode);
 
 /* Undoes one acquisition.  The current resource owner must be the one that took it. */
 extern void lock_release(LockSpace space, uint64 id, LOCKMODE mode);

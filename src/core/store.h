@@ -15,7 +15,7 @@
 #include "utils/rel.h"
 
 #define STORE_MAX_COLUMNS 32
-#define STORE_MAX_INDEXES 4
+#define STORE_MAX_INDEXES 5
 
 /*
  * What the code expects of a table in schema outbox.  Define one, not const,
