@@ -1,6 +1,10 @@
 /*
  * blocking.c
  *	  A sink whose library waits on the network, run on a thread of its own.
+ *
+ * There is one batch. The main thread fills it, the sink's thread delivers it,
+ * and the main thread reports its outcomes. So every failure is known before
+ * the next batch is chosen.
  */
 #include "postgres_fe.h"
 
@@ -12,71 +16,53 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "relay/loop.h"
-
 /* A firewall may have forgotten a connection that was silent for longer. */
 #define MAX_IDLE_MS 60000
 
-/* How long closing waits for a connect(), which nothing can interrupt. */
-#define CONNECT_GRACE_SECONDS 1
+/* How long closing waits for the thread to say goodbye to the broker. Every route waits with it. */
+#define CLOSE_WAIT_NANOSECONDS 100000000L
 
-typedef struct Batch
+#define NO_DEADLINE INT64_MAX
+
+typedef enum BatchState
 {
-	struct Batch *next;
-	int count;
-	BatchEntry entries[];
-} Batch;
+	BATCH_EMPTY,
+	BATCH_SENDING,
+	BATCH_FINISHED
+} BatchState;
 
 typedef struct BlockingThread
 {
 	const BlockingMethods *methods;
-	pthread_t id;
 
 	/* The main thread's own. */
-	EventQueue unflushed;
+	pthread_t id;
+	bool is_started;
+	EventQueue waiting;
 	StringInfoData broker;
 
-	/* The thread's own. */
+	/* These are the sink's thread's while the state is BATCH_SENDING, and the main thread's otherwise. */
+	Batch batch;
 	bool is_connected;
 	int64_t used_at;
-	StringInfoData failure;
+	StringInfoData failure; /* why it is not connected */
+	bool is_fatal;
 
 	/* Shared, under the mutex. */
 	pthread_mutex_t mutex;
-	pthread_cond_t has_work;
-	pthread_cond_t has_connected;
-	EventQueue waiting;
-	Batch *finished;
-	int fd;			  /* our own copy of the socket, or -1; set by the thread */
-	int64_t deadline; /* 0 between batches */
-	bool is_connecting;
+	pthread_cond_t changed;
+	BatchState state;
+	int fd; /* our own copy of the socket, or -1 */
+	int64_t deadline;
 	bool timed_out;
-	bool stopping;
-	char *fatal; /* from blocking_fatal(), until it is reported */
+	char *outage;		/* for the main thread to report, or NULL */
+	bool is_delivering; /* the thread may be reading the events */
+	bool is_closed;
+	bool has_ended;
+	bool is_abandoned; /* nobody waits for the thread, so it frees the sink */
 } BlockingThread;
 
-void
-entry_confirm(BatchEntry *entry)
-{
-	if (entry->outcome == OUTCOME_OPEN)
-		entry->outcome = OUTCOME_CONFIRMED;
-}
-
-void
-entry_fail(BatchEntry *entry, Outcome outcome, const char *format, ...)
-{
-	StringInfoData reason = {0};
-	va_list arguments;
-
-	if (entry->outcome != OUTCOME_OPEN)
-		return;
-	text_reset(&reason);
-	va_start(arguments, format);
-	text_append_va(&reason, format, arguments);
-	va_end(arguments);
-	entry->outcome = outcome;
-	entry->reason = reason.data;
-}
+/* For the methods */
 
 bool
 blocking_fail(BlockingSink *sink, const char *format, ...)
@@ -93,14 +79,11 @@ blocking_fail(BlockingSink *sink, const char *format, ...)
 bool
 blocking_fatal(BlockingSink *sink, const char *reason)
 {
-	pthread_mutex_lock(&sink->thread->mutex);
-	if (sink->thread->fatal == NULL)
-		sink->thread->fatal = pg_strdup(reason);
-	pthread_mutex_unlock(&sink->thread->mutex);
+	sink->thread->is_fatal = true;
 	return blocking_fail(sink, "%s", reason);
 }
 
-/* A library may close its descriptor at any time, and the number be reused: keep a copy. */
+/* A library may close its descriptor at any time, and the number be reused, so this keeps a copy. */
 void
 blocking_watch(BlockingSink *sink, int fd)
 {
@@ -110,7 +93,7 @@ blocking_watch(BlockingSink *sink, int fd)
 	if (thread->fd >= 0)
 		close(thread->fd);
 	thread->fd = fd < 0 ? -1 : dup(fd);
-	if (thread->fd >= 0 && thread->stopping)
+	if (thread->fd >= 0 && thread->is_closed)
 		shutdown(thread->fd, SHUT_RDWR);
 	pthread_mutex_unlock(&thread->mutex);
 	if (fd >= 0)
@@ -120,10 +103,36 @@ blocking_watch(BlockingSink *sink, int fd)
 void
 blocking_progress(BlockingSink *sink)
 {
-	pthread_mutex_lock(&sink->thread->mutex);
-	sink->thread->deadline = now_ms() + sink->timeout_ms;
-	sink->thread->timed_out = false;
-	pthread_mutex_unlock(&sink->thread->mutex);
+	BlockingThread *thread = sink->thread;
+
+	pthread_mutex_lock(&thread->mutex);
+	if (thread->deadline == NO_DEADLINE && !thread->is_closed)
+		waiter_wake(sink->sink.waiter);
+	thread->deadline = now_ms() + sink->timeout_ms;
+	thread->timed_out = false;
+	pthread_mutex_unlock(&thread->mutex);
+}
+
+void
+blocking_suspend_timeout(BlockingSink *sink, const char *reason)
+{
+	BlockingThread *thread = sink->thread;
+
+	pthread_mutex_lock(&thread->mutex);
+	thread->deadline = NO_DEADLINE;
+	free(thread->outage);
+	thread->outage = pg_strdup(reason);
+	if (!thread->is_closed)
+		waiter_wake(sink->sink.waiter);
+	pthread_mutex_unlock(&thread->mutex);
+}
+
+/* The sink's thread */
+
+static bool
+has_input(int fd)
+{
+	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) != 0;
 }
 
 static void
@@ -138,89 +147,62 @@ static bool
 connection_is_stale(BlockingSink *sink)
 {
 	const BlockingThread *thread = sink->thread;
-	struct pollfd watched = {.fd = thread->fd, .events = POLLIN};
 
-	if (now_ms() - thread->used_at > MAX_IDLE_MS)
+	if (thread->methods->is_stale ? thread->methods->is_stale(sink) : has_input(thread->fd))
 		return true;
-	return thread->methods->is_stale ? thread->methods->is_stale(sink) : poll(&watched, 1, 0) != 0;
+	return now_ms() - thread->used_at > MAX_IDLE_MS;
 }
 
-/* Needs the mutex, and a waiting event. */
-static Batch *
-take_batch(BlockingThread *thread)
-{
-	int limit = Min(thread->waiting.length, MAX_BATCH_EVENTS);
-	Batch *batch = pg_malloc0(sizeof(Batch) + (size_t) limit * sizeof(BatchEntry));
-	size_t bytes = 0;
-
-	while (batch->count < limit)
-	{
-		const Event *next = thread->waiting.head;
-
-		bytes += next->body_length + next->header_pairs_length;
-		if (bytes > MAX_BATCH_BYTES && batch->count > 0)
-			break;
-		batch->entries[batch->count++].event = queue_pop(&thread->waiting);
-	}
-	return batch;
-}
-
-/* Needs the mutex. */
-static void
-finish_batch(BlockingThread *thread, Batch *batch)
-{
-	Batch **last = &thread->finished;
-
-	while (*last != NULL)
-		last = &(*last)->next;
-	*last = batch;
-}
-
-/* Returns whether any entry was still open. */
+/* Returns false if the sink is closed, and so the events may be gone. */
 static bool
-fail_open_entries(Batch *batch, const char *reason)
-{
-	bool found = false;
-
-	for (int i = 0; i < batch->count; i++)
-	{
-		found |= batch->entries[i].outcome == OUTCOME_OPEN;
-		entry_fail(&batch->entries[i], OUTCOME_DOWN, "%s", reason);
-	}
-	return found;
-}
-
-/* Returns whether the sink is still open. If not, the events may be gone. */
-static bool
-set_connecting(BlockingThread *thread, bool is_connecting)
+set_delivering(BlockingThread *thread, bool is_delivering)
 {
 	bool is_open;
 
 	pthread_mutex_lock(&thread->mutex);
-	is_open = !thread->stopping;
-	thread->is_connecting = is_connecting && is_open;
-	pthread_cond_signal(&thread->has_connected);
+	is_open = !thread->is_closed;
+	thread->is_delivering = is_delivering && is_open;
+	if (!is_open)
+		pthread_cond_broadcast(&thread->changed);
 	pthread_mutex_unlock(&thread->mutex);
 	return is_open;
 }
 
 static void
-deliver_batch(BlockingSink *sink, Batch *batch)
+deliver_batch(BlockingSink *sink)
+{
+	BlockingThread *thread = sink->thread;
+	bool is_usable = false;
+
+	if (thread->is_connected && connection_is_stale(sink))
+		disconnect(sink);
+	if (!thread->is_connected)
+		thread->is_connected = thread->methods->connect(sink);
+	if (thread->is_connected && set_delivering(thread, true))
+	{
+		is_usable = thread->methods->deliver(sink, thread->batch.entries, thread->batch.count);
+		(void) set_delivering(thread, false);
+	}
+	if (!is_usable)
+		disconnect(sink);
+	thread->used_at = now_ms();
+}
+
+static void
+free_sink(BlockingSink *sink)
 {
 	BlockingThread *thread = sink->thread;
 
-	blocking_fail(sink, "the broker did not answer");
-	if (thread->is_connected && connection_is_stale(sink))
-		disconnect(sink);
-	blocking_progress(sink);
-	if (!thread->is_connected && set_connecting(thread, true))
-	{
-		thread->is_connected = thread->methods->connect(sink);
-		thread->is_connected &= set_connecting(thread, false);
-	}
-	if (!thread->is_connected || !thread->methods->deliver(sink, batch->entries, batch->count))
-		disconnect(sink);
-	thread->used_at = now_ms();
+	thread->methods->destroy(sink);
+	batch_clear(&thread->batch);
+	pthread_cond_destroy(&thread->changed);
+	pthread_mutex_destroy(&thread->mutex);
+	text_free(&thread->broker);
+	text_free(&thread->failure);
+	free(thread->outage);
+	free(thread);
+	url_free(&sink->url);
+	free(sink);
 }
 
 static void *
@@ -228,187 +210,219 @@ run_thread(void *argument)
 {
 	BlockingSink *sink = argument;
 	BlockingThread *thread = sink->thread;
+	bool is_abandoned;
 
 	pthread_mutex_lock(&thread->mutex);
-	while (!thread->stopping)
+	while (!thread->is_closed)
 	{
-		Batch *batch;
-		bool is_down;
-
-		if (thread->waiting.head == NULL)
+		if (thread->state != BATCH_SENDING)
 		{
-			pthread_cond_wait(&thread->has_work, &thread->mutex);
+			pthread_cond_wait(&thread->changed, &thread->mutex);
 			continue;
 		}
-		batch = take_batch(thread);
 		pthread_mutex_unlock(&thread->mutex);
-		deliver_batch(sink, batch);
+		deliver_batch(sink);
 		pthread_mutex_lock(&thread->mutex);
-
-		if (thread->timed_out)
+		if (thread->timed_out && !thread->is_connected)
 			blocking_fail(sink, "no answer within %d ms", sink->timeout_ms);
-		thread->deadline = 0;
-		is_down = fail_open_entries(batch, thread->failure.data);
-		finish_batch(thread, batch);
-
-		/* The others would each wait out a timeout of their own. */
-		while (is_down && !thread->stopping && thread->waiting.head != NULL)
-		{
-			batch = take_batch(thread);
-			fail_open_entries(batch, thread->failure.data);
-			finish_batch(thread, batch);
-		}
-		if (!thread->stopping)
+		thread->state = BATCH_FINISHED;
+		if (!thread->is_closed)
 			waiter_wake(sink->sink.waiter);
 	}
 	pthread_mutex_unlock(&thread->mutex);
-
 	disconnect(sink);
-	thread->methods->destroy(sink);
+
+	pthread_mutex_lock(&thread->mutex);
+	thread->has_ended = true;
+	is_abandoned = thread->is_abandoned;
+	pthread_cond_broadcast(&thread->changed);
+	pthread_mutex_unlock(&thread->mutex);
+	if (is_abandoned)
+		free_sink(sink);
 	return NULL;
+}
+
+/* The main thread */
+
+/* Signals are the main thread's; in the other they would only interrupt a library. */
+static void
+start_thread(BlockingSink *sink)
+{
+	sigset_t all_signals;
+	sigset_t previous;
+	int error;
+
+	sigfillset(&all_signals);
+	pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
+	error = pthread_create(&sink->thread->id, NULL, run_thread, sink);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (error != 0)
+		fatal(EXIT_INTERNAL, "could not start a thread: %s", strerror(error));
+	sink->thread->is_started = true;
 }
 
 static void
 blocking_send(Sink *sink, Event *event)
 {
-	queue_push(&((BlockingSink *) sink)->thread->unflushed, event);
+	queue_push(&((BlockingSink *) sink)->thread->waiting, event);
 }
 
 static void
-blocking_flush(Sink *sink)
+blocking_flush(Sink *base)
 {
-	BlockingThread *thread = ((BlockingSink *) sink)->thread;
-	bool has_work = thread->unflushed.head != NULL;
+	BlockingSink *sink = (BlockingSink *) base;
+	BlockingThread *thread = sink->thread;
+	bool is_new = thread->batch.count == 0;
+	int64_t now = now_ms();
+
+	if (is_new)
+		batch_fill(&thread->batch, &thread->waiting, thread->methods->can_follow, sink);
+	if (thread->batch.count == 0)
+		return;
+	if (!thread->is_started)
+		start_thread(sink);
 
 	pthread_mutex_lock(&thread->mutex);
-	while (thread->unflushed.head != NULL)
-		queue_push(&thread->waiting, queue_pop(&thread->unflushed));
-	if (thread->deadline > now_ms())
-		waiter_wake_at(sink->waiter, thread->deadline);
-	else if (thread->waiting.head != NULL)
-		waiter_wake_at(sink->waiter, now_ms() + ((BlockingSink *) sink)->timeout_ms);
-	pthread_mutex_unlock(&thread->mutex);
-	if (has_work)
-		pthread_cond_signal(&thread->has_work);
-}
-
-/* Frees a list of batches, and reports their outcomes if "broker" is given. */
-static void
-release_batches(Batch *batch, const char *broker)
-{
-	while (batch != NULL)
+	if (is_new)
 	{
-		Batch *next = batch->next;
-
-		for (BatchEntry *entry = batch->entries; entry < batch->entries + batch->count; entry++)
-		{
-			if (broker != NULL)
-				broker_report(entry->event, entry->outcome, broker, entry->reason);
-			free(entry->reason);
-		}
-		free(batch);
-		batch = next;
+		thread->state = BATCH_SENDING;
+		thread->deadline = now + sink->timeout_ms;
+		thread->timed_out = false;
 	}
+
+	/* A deadline passes without effect while there is no socket, and the thread sets another once there is. */
+	if (thread->deadline != NO_DEADLINE)
+		waiter_wake_at(base->waiter, thread->deadline > now ? thread->deadline : now + sink->timeout_ms);
+	pthread_mutex_unlock(&thread->mutex);
+	if (is_new)
+		pthread_cond_broadcast(&thread->changed);
+}
+
+/* Needs the mutex. */
+static void
+enforce_deadline(BlockingThread *thread)
+{
+	if (thread->state != BATCH_SENDING || thread->fd < 0 || thread->timed_out || now_ms() < thread->deadline)
+		return;
+
+	/* The thread has left input unread, so it is stuck in a write, and cannot see why the broker takes no more. */
+	if (thread->methods->broker_may_stop_reading && thread->is_delivering && has_input(thread->fd))
+	{
+		thread->deadline = NO_DEADLINE;
+		free(thread->outage);
+		thread->outage = pg_strdup("the broker has stopped reading, as it does when it is short of memory or disk");
+		return;
+	}
+	shutdown(thread->fd, SHUT_RDWR);
+	thread->timed_out = true;
 }
 
 static void
-blocking_collect(Sink *sink)
+report_batch(BlockingSink *sink)
 {
-	BlockingThread *thread = ((BlockingSink *) sink)->thread;
-	Batch *finished;
+	BlockingThread *thread = sink->thread;
+	const char *broker = thread->broker.data;
+
+	if (thread->is_fatal)
+	{
+		sink_fatal(&sink->sink, "%s: %s", broker, thread->failure.data);
+		batch_clear(&thread->batch);
+		thread->waiting = (EventQueue){0};
+		return;
+	}
+	batch_report(&thread->batch, &thread->waiting, broker);
+
+	/* All that waits fails with the connection, or each batch would wait out a timeout of its own. */
+	while (!thread->is_connected && thread->waiting.head != NULL)
+		broker_report(queue_pop(&thread->waiting), OUTCOME_DOWN, broker, thread->failure.data);
+}
+
+static void
+blocking_collect(Sink *base)
+{
+	BlockingSink *sink = (BlockingSink *) base;
+	BlockingThread *thread = sink->thread;
+	bool is_finished;
+	char *outage;
 
 	pthread_mutex_lock(&thread->mutex);
-	if (thread->fd >= 0 && thread->deadline != 0 && now_ms() >= thread->deadline)
-	{
-		shutdown(thread->fd, SHUT_RDWR);
-		thread->timed_out = true;
-	}
-	if (thread->fatal != NULL)
-		sink_fatal(sink, "%s: %s", thread->broker.data, thread->fatal);
-	free(thread->fatal);
-	thread->fatal = NULL;
-	finished = thread->finished;
-	thread->finished = NULL;
+	enforce_deadline(thread);
+	is_finished = thread->state == BATCH_FINISHED;
+	if (is_finished)
+		thread->state = BATCH_EMPTY;
+	outage = thread->outage;
+	thread->outage = NULL;
 	pthread_mutex_unlock(&thread->mutex);
-	release_batches(finished, thread->broker.data);
+
+	if (outage != NULL)
+		sink_outage(base, "%s: %s", thread->broker.data, outage);
+	free(outage);
+	if (is_finished)
+		report_batch(sink);
 }
 
-/* Returns false if the thread is stuck in connect(). It then touches no event again. */
+/* Returns whether the thread has ended. If not, as when it is connecting, it frees the sink when it does. */
 static bool
 stop_thread(BlockingSink *sink)
 {
 	BlockingThread *thread = sink->thread;
 	struct timespec deadline;
-	bool is_stuck;
+	bool has_ended;
 
 	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += CONNECT_GRACE_SECONDS;
+	deadline.tv_nsec += CLOSE_WAIT_NANOSECONDS;
+	deadline.tv_sec += deadline.tv_nsec / 1000000000;
+	deadline.tv_nsec %= 1000000000;
 
 	pthread_mutex_lock(&thread->mutex);
-	thread->stopping = true;
-	pthread_cond_signal(&thread->has_work);
-	if (thread->fd >= 0 && thread->deadline != 0)
+	thread->is_closed = true;
+	pthread_cond_broadcast(&thread->changed);
+	if (thread->state == BATCH_SENDING && thread->fd >= 0)
 		shutdown(thread->fd, SHUT_RDWR);
-	else if (thread->methods->interrupt != NULL && thread->deadline != 0)
+	else if (thread->is_delivering && thread->methods->interrupt != NULL)
 		thread->methods->interrupt(sink);
-	while (thread->is_connecting && pthread_cond_timedwait(&thread->has_connected, &thread->mutex, &deadline) == 0)
+	while (thread->is_delivering)
+		pthread_cond_wait(&thread->changed, &thread->mutex);
+	while (!thread->has_ended && pthread_cond_timedwait(&thread->changed, &thread->mutex, &deadline) == 0)
 		continue;
-	is_stuck = thread->is_connecting;
+	has_ended = thread->has_ended;
+	thread->is_abandoned = !has_ended;
+	if (!has_ended)
+		pthread_detach(thread->id);
 	pthread_mutex_unlock(&thread->mutex);
-	return !is_stuck;
+	if (has_ended)
+		pthread_join(thread->id, NULL);
+	return has_ended;
 }
 
 static void
-blocking_close(Sink *sink)
+blocking_close(Sink *base)
 {
-	BlockingThread *thread = ((BlockingSink *) sink)->thread;
+	BlockingSink *sink = (BlockingSink *) base;
 
-	/* The program is about to end, and the thread with it. */
-	if (!stop_thread((BlockingSink *) sink))
-		return;
-	pthread_join(thread->id, NULL);
-
-	release_batches(thread->finished, NULL);
-	pthread_cond_destroy(&thread->has_connected);
-	pthread_cond_destroy(&thread->has_work);
-	pthread_mutex_destroy(&thread->mutex);
-	text_free(&thread->broker);
-	text_free(&thread->failure);
-	free(thread->fatal);
-	free(thread);
-	url_free(&((BlockingSink *) sink)->url);
-	free(sink);
+	if (!sink->thread->is_started || stop_thread(sink))
+		free_sink(sink);
 }
 
 Sink *
-blocking_start(BlockingSink *sink, const BlockingMethods *methods, const SinkOptions *options)
+blocking_open(BlockingSink *sink, const BlockingMethods *methods, const SinkOptions *options)
 {
 	BlockingThread *thread = sink->thread = pg_malloc0(sizeof(BlockingThread));
-	sigset_t all_signals;
-	sigset_t previous;
-	int error;
 
 	sink->sink = (Sink){.send = blocking_send,
 						.flush = blocking_flush,
 						.collect = blocking_collect,
 						.close = blocking_close,
-						.max_in_flight = options->concurrency ? options->concurrency : 2 * MAX_BATCH_EVENTS};
+						.max_in_flight = options->concurrency ? options->concurrency : 2 * MAX_BATCH_EVENTS,
+						.keeps_order = methods->can_follow != NULL};
 	sink->timeout_ms = options->timeout_ms;
 	sink->timeout = (struct timeval){options->timeout_ms / 1000, options->timeout_ms % 1000 * 1000L};
 	thread->methods = methods;
 	thread->fd = -1;
-	text_reset(&thread->broker);
+	initStringInfo(&thread->failure);
+	initStringInfo(&thread->broker);
 	appendStringInfo(&thread->broker, "%s://%s", sink->url.scheme, sink->url.host_list);
 	pthread_mutex_init(&thread->mutex, NULL);
-	pthread_cond_init(&thread->has_work, NULL);
-	pthread_cond_init(&thread->has_connected, NULL);
-
-	/* Signals are the main thread's; here they would only interrupt a library. */
-	sigfillset(&all_signals);
-	pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
-	error = pthread_create(&thread->id, NULL, run_thread, sink);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (error != 0)
-		fatal(EXIT_INTERNAL, "could not start a thread: %s", strerror(error));
+	pthread_cond_init(&thread->changed, NULL);
 	return &sink->sink;
 }

@@ -11,27 +11,16 @@
 
 #include <sys/time.h>
 
-#include "relay/broker.h"
-
-#define MAX_BATCH_EVENTS 1000
-
-/* A larger event makes a batch of its own. */
-#define MAX_BATCH_BYTES ((size_t) 1024 * 1024)
-
-typedef struct BatchEntry
-{
-	Event *event;
-	Outcome outcome;
-	char *reason;
-} BatchEntry;
+#include "relay/broker_batch.h"
 
 typedef struct BlockingSink BlockingSink;
 
 typedef struct BlockingMethods
 {
 	/*
-	 * Both return true, or blocking_fail(). Then every entry that is still
-	 * open is down, and disconnect() is called.
+	 * Both return true, or blocking_fail(). After a failure every entry that is
+	 * still open is down, and disconnect() is called. After a success, such an
+	 * entry goes in the next batch; so deliver() must settle one at least.
 	 */
 	bool (*connect)(BlockingSink *sink);
 	bool (*deliver)(BlockingSink *sink, BatchEntry *entries, int count);
@@ -39,16 +28,22 @@ typedef struct BlockingMethods
 	/* Also cleans up after a connect() that failed. */
 	void (*disconnect)(BlockingSink *sink);
 
-	/* Frees what the sink's own state points to, as the thread's last act. */
+	/* Frees what the sink's own state points to. Either thread may call it. */
 	void (*destroy)(BlockingSink *sink);
 
-	/*
-	 * For a library that hides its socket from blocking_watch(); else NULL.
-	 * The first says whether the broker has hung up. The second is called on
-	 * the main thread, to make deliver() return soon.
-	 */
+	/* The rest are optional. */
+
+	/* Whether the broker has hung up since the last batch. By default, any input on the socket means that. */
 	bool (*is_stale)(BlockingSink *sink);
+
+	/* Called on the main thread to end deliver(), if the library hides its socket from blocking_watch(). */
 	void (*interrupt)(BlockingSink *sink);
+
+	/* Makes this a sink that keeps order. Called on the main thread, between batches. */
+	CanFollow *can_follow;
+
+	/* The broker holds back its publishers by not reading, and says so first. The timeout does not apply to that. */
+	bool broker_may_stop_reading;
 } BlockingMethods;
 
 /* The first member of the sink's own state, which comes from pg_malloc0(). */
@@ -62,28 +57,23 @@ struct BlockingSink
 };
 
 /* Call last in the constructor, with sink->url parsed. */
-extern Sink *blocking_start(BlockingSink *sink, const BlockingMethods *methods, const SinkOptions *options);
+extern Sink *blocking_open(BlockingSink *sink, const BlockingMethods *methods, const SinkOptions *options);
 
 /* The functions below are for the methods. */
 
-/*
- * Names the connection's socket. It is shut down when the broker is silent for
- * too long, which ends any call that waits on it. If it has anything to read
- * between batches, the broker is taken to have hung up.
- */
+/* Names the connection's socket. It is shut down when the broker is silent for too long, which ends any wait on it. */
 extern void blocking_watch(BlockingSink *sink, int fd);
 
 /* The broker has answered: the timeout starts again. */
 extern void blocking_progress(BlockingSink *sink);
+
+/* The broker has said that its answers will be late. Logs an outage, and lifts the timeout until the next progress. */
+extern void blocking_suspend_timeout(BlockingSink *sink, const char *reason);
 
 /* Notes why the connection is of no further use. Returns false. */
 extern bool blocking_fail(BlockingSink *sink, const char *format, ...) pg_attribute_printf(2, 3);
 
 /* The same, but trying again is pointless: the route stops, as by sink_fatal(). */
 extern bool blocking_fatal(BlockingSink *sink, const char *reason);
-
-/* These leave an entry alone if it has its outcome already. */
-extern void entry_confirm(BatchEntry *entry);
-extern void entry_fail(BatchEntry *entry, Outcome outcome, const char *format, ...) pg_attribute_printf(3, 4);
 
 #endif

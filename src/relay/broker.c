@@ -35,9 +35,9 @@ broker_report(Event *event, Outcome outcome, const char *broker, const char *rea
 }
 
 Outcome
-route_outcome(const char *template, Outcome if_chosen_by_event)
+outcome_for_name(const char *template, Outcome if_chosen_by_event)
 {
-	return strstr(template, "{topic}") != NULL ? if_chosen_by_event : OUTCOME_DOWN;
+	return template_has_topic(template) ? if_chosen_by_event : OUTCOME_DOWN;
 }
 
 void
@@ -79,4 +79,23 @@ broker_check_no_path(const Url *url, const char *parameter)
 {
 	if (*url->path != '\0')
 		bad_setting("a %s URL has no path: name the %s with ?%s=", url->scheme, parameter, parameter);
+}
+
+void
+queue_prepend(EventQueue *queue, EventQueue front)
+{
+	if (front.head == NULL)
+		return;
+	front.tail->next = queue->head;
+	front.tail = queue->head ? queue->tail : front.tail;
+	front.length += queue->length;
+	*queue = front;
+}
+
+bool
+is_printable_ascii(const char *text)
+{
+	while (*text > ' ' && *text <= '~')
+		text++;
+	return *text == '\0';
 }

@@ -33,7 +33,13 @@ extern void broker_report(Event *event, Outcome outcome, const char *broker, con
  * The outcome when a queue, stream or topic is missing or forbidden. If the
  * URL alone chose its name, the URL is wrong and the event is not to blame.
  */
-extern Outcome route_outcome(const char *template, Outcome if_chosen_by_event);
+extern Outcome outcome_for_name(const char *template, Outcome if_chosen_by_event);
+
+/* Whether the text has only ASCII characters that can be seen, and so no space. */
+extern bool is_printable_ascii(const char *text);
+
+/* Puts the events of "front" ahead of those in the queue. */
+extern void queue_prepend(EventQueue *queue, EventQueue front);
 
 /* The functions below call bad_setting() on bad input. */
 
@@ -46,6 +52,7 @@ extern const char *broker_file(Url *url, const char *parameter);
 /* Reads the parameters ca_file, cert_file and key_file. */
 extern TlsFiles broker_tls_files(Url *url, bool uses_tls);
 
+/* Refuses a path in the URL, and points to the parameter that was probably meant. */
 extern void broker_check_no_path(const Url *url, const char *parameter);
 
 #endif

@@ -13,13 +13,16 @@
 #define MAX_ATTRIBUTES 10
 #define MICROSECONDS 1000000
 
+/* Each of a topic's 255 bytes can become four in UTF-8, and each of those three when escaped. */
+#define MAX_SOURCE_BYTES 4096
+
 /* RFC 3339 in UTC. Neighbouring events mostly share everything but the fraction. */
 static const char *
 format_time(int64_t microseconds)
 {
-	static char text[64];
-	static size_t fraction_at;
-	static time_t formatted_second;
+	static _Thread_local char text[64];
+	static _Thread_local size_t fraction_at;
+	static _Thread_local time_t formatted_second;
 	int64_t fraction = (microseconds % MICROSECONDS + MICROSECONDS) % MICROSECONDS;
 	time_t second = (time_t) (microseconds / MICROSECONDS - (microseconds % MICROSECONDS < 0));
 
@@ -58,7 +61,7 @@ append_source(StringInfo buffer, const Event *event)
 static void
 add_extensions(EventHeader *next, const Event *event)
 {
-	static char version[24];
+	static _Thread_local char version[24];
 
 	next = add_attribute(next, "partitionkey", event->key);
 	if (event->has_version)
@@ -84,15 +87,18 @@ cloudevent_type(const Event *event)
 const EventHeader *
 cloudevent_attributes(const Event *event)
 {
-	static EventHeader attributes[MAX_ATTRIBUTES + 1];
-	static StringInfoData source;
+	static _Thread_local EventHeader attributes[MAX_ATTRIBUTES + 1];
+	static _Thread_local char source[MAX_SOURCE_BYTES];
+	StringInfoData built;
 	EventHeader *next = attributes;
 
-	text_reset(&source);
-	append_source(&source, event);
+	initStringInfo(&built);
+	append_source(&built, event);
+	strlcpy(source, built.data, sizeof(source));
+	text_free(&built);
 	next = add_attribute(next, "specversion", SPEC_VERSION);
 	next = add_attribute(next, "id", event->id);
-	next = add_attribute(next, "source", source.data);
+	next = add_attribute(next, "source", source);
 	next = add_attribute(next, "type", cloudevent_type(event));
 	next = add_attribute(next, "time", format_time(event->published_at));
 	add_extensions(next, event);

@@ -9,9 +9,9 @@
 #include "relay/event.h"
 
 /*
- * The attributes for binary mode, ended by a NULL name and valid until the
- * next call. Names have no prefix and values are not escaped. The content
- * type is left out, since every binding has its own place for it.
+ * The attributes for binary mode, ended by a NULL name and valid until this
+ * thread's next call. Names have no prefix and values are not escaped. The
+ * content type is left out, since every binding has its own place for it.
  */
 extern const EventHeader *cloudevent_attributes(const Event *event);
 

@@ -1,6 +1,6 @@
 /*
  * http_client.c
- *	  Concurrent POST requests on libcurl's multi interface.
+ *	  Concurrent requests on libcurl's multi interface.
  */
 #include "postgres_fe.h"
 
@@ -199,19 +199,32 @@ http_add_header(HttpRequest *request, const char *name, const char *value)
 	add_header_line(request, line->data);
 }
 
-void
-http_post(HttpRequest *request, const char *body, size_t length, void *context)
+static void
+start_request(HttpRequest *request, void *context)
 {
 	CURLMcode code;
 
 	request->context = context;
 	request->client->posted++;
 	curl_easy_setopt(request->curl, CURLOPT_HTTPHEADER, request->headers);
-	curl_easy_setopt(request->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) length);
-	curl_easy_setopt(request->curl, CURLOPT_POSTFIELDS, body);
 	code = curl_multi_add_handle(request->client->multi, request->curl);
 	if (code != CURLM_OK)
 		fatal(EXIT_INTERNAL, "could not start a request: %s", curl_multi_strerror(code));
+}
+
+void
+http_post(HttpRequest *request, const char *body, size_t length, void *context)
+{
+	curl_easy_setopt(request->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) length);
+	curl_easy_setopt(request->curl, CURLOPT_POSTFIELDS, body);
+	start_request(request, context);
+}
+
+void
+http_get(HttpRequest *request, void *context)
+{
+	curl_easy_setopt(request->curl, CURLOPT_HTTPGET, 1L);
+	start_request(request, context);
 }
 
 static void

@@ -1,6 +1,6 @@
 /*
  * http_client.h
- *	  Concurrent POST requests on libcurl, for the sinks that speak HTTP.
+ *	  Concurrent requests on libcurl, for the sinks that speak HTTP.
  *
  * Connections are reused, TLS is verified, redirects are not followed, and
  * both the time and the size of an answer are bounded.
@@ -21,8 +21,8 @@ typedef struct HttpRequest
 	void *context; /* as given to http_post() */
 
 	/* The result, for the finished() callback. */
-	CURLcode code; /* not CURLE_OK: the answer is missing or cut short */
-	long status;   /* 0 if there was no answer */
+	CURLcode code;		   /* not CURLE_OK: the answer is missing or cut short */
+	long status;		   /* 0 if there was no answer */
 	StringInfoData answer; /* the start of its body */
 	char error[CURL_ERROR_SIZE];
 
@@ -71,5 +71,8 @@ extern void http_skip_expect(HttpRequest *request);
 
 /* The body is not copied, and must stay until the request has finished. */
 extern void http_post(HttpRequest *request, const char *body, size_t length, void *context);
+
+/* Sends a GET instead. */
+extern void http_get(HttpRequest *request, void *context);
 
 #endif

@@ -38,7 +38,7 @@ static const struct
 	{"postgresql", {"postgresql://", "postgres://"}, postgresql_sink_open, NULL},
 	{"kafka", {"kafka://"}, KAFKA_SINK, "librdkafka-dev"},
 	{"amqp", {"amqp://", "amqps://"}, AMQP_SINK, "librabbitmq-dev"},
-	{"nats", {"nats://"}, NATS_SINK, "libnats-dev"},
+	{"nats", {"nats://"}, NATS_SINK, "libnats-dev and libjansson-dev"},
 	{"redis", {"redis://", "rediss://"}, REDIS_SINK, "libhiredis-dev"},
 	{"sqs", {"sqs://"}, SQS_SINK, "libcurl4-openssl-dev and libjansson-dev"},
 };
@@ -67,14 +67,14 @@ registry_open(const char *url, const SinkOptions *options)
 			continue;
 		if (sinks[i].open == NULL)
 			bad_setting("this build has no %s sink: install %s and build again",
-				  sinks[i].name, sinks[i].package);
+						sinks[i].name, sinks[i].package);
 		return sinks[i].open(url, options);
 	}
 
 	/* What follows the scheme may hold a password. */
 	bad_setting("unknown --sink \"%.*s\": use stdout, or a URL that begins with http://, https://, "
-		  "postgresql://, kafka://, amqp://, amqps://, nats://, redis:// or sqs://",
-		  (int) strcspn(url, ":/@=?"), url);
+				"postgresql://, kafka://, amqp://, amqps://, nats://, redis:// or sqs://",
+				(int) strcspn(url, ":/@=?"), url);
 }
 
 void

@@ -11,11 +11,11 @@ RELAY_SOURCES := $(filter-out %/http_client.c %/signature.c,$(call sources,src/r
 RELAY_MODULES := libevent libevent_pthreads inih
 RELAY_DEFINES :=
 
-# $(call optional_sink,NAME,MACRO,PKG-CONFIG-MODULES,FURTHER-SOURCES)
+# $(call optional_sink,NAME,MACRO,PKG-CONFIG-MODULES,FURTHER-SOURCES) builds sinks/NAME*.c.
 define optional_sink
 ifneq ($$(and $$(filter-out $$(RELAY_WITHOUT),$(1)),$$(call sources,src/relay/sinks/$(1).c),\
 	$$(shell $$(PKG_CONFIG) --exists $(3) 2>/dev/null && echo found)),)
-RELAY_SOURCES += src/relay/sinks/$(1).c $(4)
+RELAY_SOURCES += $$(call sources,src/relay/sinks/$(1)*.c) $(4)
 RELAY_MODULES += $(3)
 RELAY_DEFINES += -D$(2)=$(1)_sink_open
 endif
@@ -24,7 +24,7 @@ endef
 $(eval $(call optional_sink,http,HTTP_SINK,libcurl,src/relay/http_client.c src/relay/signature.c))
 $(eval $(call optional_sink,kafka,KAFKA_SINK,rdkafka))
 $(eval $(call optional_sink,amqp,AMQP_SINK,librabbitmq libssl))
-$(eval $(call optional_sink,nats,NATS_SINK,libnats))
+$(eval $(call optional_sink,nats,NATS_SINK,libnats jansson))
 $(eval $(call optional_sink,redis,REDIS_SINK,hiredis))
 $(eval $(call optional_sink,sqs,SQS_SINK,libcurl jansson,src/relay/http_client.c))
 

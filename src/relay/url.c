@@ -245,7 +245,7 @@ url_integer(Url *url, const char *name, long fallback, long min, long max)
 
 	if (text != NULL && !parse_integer(text, min, max, &result))
 		bad_setting("--sink parameter \"%s\" must be a number from %ld to %ld", name, min,
-			  max);
+					max);
 	return result;
 }
 
@@ -287,8 +287,14 @@ url_check_all_used(const Url *url)
 	{
 		if (!url->parameters[i].used)
 			bad_setting("the %s sink has no parameter \"%s\"", url->scheme,
-				  url->parameters[i].name);
+						url->parameters[i].name);
 	}
+}
+
+bool
+template_has_topic(const char *template)
+{
+	return strstr(template, TOPIC_PLACEHOLDER) != NULL;
 }
 
 const char *

@@ -59,6 +59,9 @@ extern const char *url_template(Url *url, const char *name);
 /* Refuses any parameter that is not marked as used. */
 extern void url_check_all_used(const Url *url);
 
+/* Whether the name that the template gives depends on the event. */
+extern bool template_has_topic(const char *template);
+
 /* Replaces the buffer's contents with the template for this topic; returns them. */
 extern const char *template_expand(StringInfo buffer, const char *template, const char *topic);
 

@@ -17,7 +17,7 @@ check_property(const char *name, const char *value)
 }
 
 #define rd_kafka_conf_set(conf, name, value, error, size) check_property(name, value)
-#include "relay/sinks/kafka.c" /* NOLINT(bugprone-suspicious-include) */
+#include "relay/sinks/kafka_properties.c" /* NOLINT(bugprone-suspicious-include) */
 
 static void
 parse_as_properties(char *text)

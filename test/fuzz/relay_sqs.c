@@ -5,7 +5,8 @@
 #include <assert.h>
 
 #include "harness.h"
-#include "relay/sinks/sqs.c" /* NOLINT(bugprone-suspicious-include) */
+#include "relay/sinks/sqs.c"			 /* NOLINT(bugprone-suspicious-include) */
+#include "relay/sinks/sqs_credentials.c" /* NOLINT(bugprone-suspicious-include) */
 
 static SqsSink sink;
 
@@ -21,10 +22,10 @@ int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (is_accepted(parse_as_queue, data, size))
-		assert(is_printable_ascii(sink.signing.data) && is_printable_ascii(sink.account));
+		assert(is_printable_ascii(sink.region) && is_printable_ascii(sink.account));
 	url_free(&sink.url);
 	text_free(&sink.name);
-	text_free(&sink.signing);
+	free(sink.region);
 	free(sink.account);
 	sink = (SqsSink){0};
 	return 0;

@@ -1,4 +1,4 @@
-# The AMQP sink, against RabbitMQ.
+# The AMQP sink, against RabbitMQ: Debian's, or the one that RABBITMQ_PREFIX names.
 
 use strict;
 use warnings;
@@ -45,6 +45,15 @@ subtest 'the mapping' => sub {
 	is_deeply([ $headers->{cloudEvents_id}, grep { !/^cloudEvents_/ } keys %$headers ], [ $id, 'empty' ], 'are left out');
 };
 
+subtest 'a stream queue' => sub {
+	my @names = map { "x-amqp-1.0-$_" } qw(properties app-properties message-annotations footer);
+
+	$rabbit->declare('stream', { 'x-queue-type' => 'stream' });
+	relay_events($node, $url,
+		[ (map { qq{'stream', '1', headers => '{"$_": "text"}'} } @names), q{'stream', '"text"', type => 'amqp-1.0'} ],
+		'takes events with headers, or a type, that RabbitMQ would decode as AMQP 1.0');
+};
+
 subtest 'one message closes the channel, or is returned' => sub {
 	my @bad    = (q{'orders', to_jsonb(repeat('x', 200001))}, q{'unroutable', '1'}, q{repeat('t', 255), '1'});
 	my @events = dead_letters_of($node, $url, [ map { (q{'orders', '1'}, $_) } @bad, q{'orders', '2'} ]);
@@ -59,8 +68,44 @@ subtest 'one message closes the channel, or is returned' => sub {
 };
 
 subtest 'a full queue' => sub {
-	$rabbit->declare('full', { 'x-max-length' => 0, 'x-overflow' => 'reject-publish' });
+	my %full = ('x-max-length' => 0, 'x-overflow' => 'reject-publish');
+
+	$rabbit->declare('full', \%full);
 	is_turned_away($node, "$url?routing_key=full", 'a queue is full', 'a nack');
+
+	# Each try leaves a copy in the queue that has room.
+	$rabbit->declare($_, $_ eq 'full' ? \%full : undef, 'amq.direct', 'shared') for qw(full neighbour);
+	subscribe($node, 'shared', 'max_attempts => 1');
+	my @published = publish_series($node, 'shared', 100, keys => 100);
+	my $relay     = start_relay($node, 'shared', "$url?exchange=amq.direct&routing_key=shared");
+	poll_until('three repeats', sub { $rabbit->messages('neighbour') >= @published + 3 });
+	$relay->stop;
+	cmp_ok(scalar $rabbit->messages('neighbour'), '<', 120, 'its neighbour gets one repeat a try, not one of every event');
+	is(sql($node, q{SELECT dead FROM outbox.subscriptions WHERE name = 'shared'}), 0, 'which cost no attempt');
+};
+
+subtest 'a memory alarm' => sub {
+	my @flags = (flags => [qw(--timeout 2s)]);
+
+	$rabbit->declare('alarm');
+	subscribe($node, $_, 'max_attempts => 1') for qw(alarm large);
+	my @published = publish_series($node, 'alarm', 100, keys => 100);
+
+	# This one fills the socket's buffers, so the relay is still writing when the broker stops reading.
+	sql($node, q{SET outbox.max_payload = '32MB'; SELECT outbox.publish('large', to_jsonb(repeat('x', 16000000)))});
+
+	$rabbit->set_memory_alarm(1);
+	my $connections = $rabbit->connections_so_far;
+	my ($relay, $writer) = map { start_relay($node, $_, $url, @flags) } qw(alarm large);
+	$relay->wait_for_log(qr/blocked .*low on memory/);
+	$writer->wait_for_log(qr/stopped reading/);
+	$rabbit->set_memory_alarm(0);
+
+	wait_until_delivered($node, $_) for qw(alarm large);
+	is_deeply([ sort map { $_->{id} } $rabbit->messages('alarm') ], [ sort map { $_->{id} } @published ],
+		'each event arrives once');
+	is($rabbit->connections_so_far - $connections, 2,     'each relay waited on its one connection');
+	is($relay->stop . '|' . $writer->stop,         '0|0', 'and stops cleanly');
 };
 
 subtest 'a silent broker' => sub { outlasts_silence($node, $rabbit) };

@@ -26,7 +26,7 @@ command_like([ "$folder/outbox-relay", '--version' ], qr/^sinks: stdout postgres
 my %package_of = (
 	kafka => 'librdkafka-dev',
 	amqps => 'librabbitmq-dev',
-	nats  => 'libnats-dev',
+	nats  => 'libnats-dev and libjansson-dev',
 	redis => 'libhiredis-dev',
 	sqs   => 'libcurl4-openssl-dev and libjansson-dev');
 for my $scheme (sort keys %package_of)

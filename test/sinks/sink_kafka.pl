@@ -20,6 +20,7 @@ use constant {
 	TOPIC_FORBIDDEN       => 29,
 	CLUSTER_FORBIDDEN     => 31,
 	OUT_OF_ORDER_SEQUENCE => 45,
+	INVALID_TIMESTAMP     => 32,
 	INVALID_RECORD        => 87,
 	HANG_UP               => -195
 };
@@ -33,6 +34,9 @@ subtest 'the mapping' => sub {
 	my ($record) = $kafka->records('outbox.event.orders');
 
 	is_deeply([ @$record{qw(key body)} ], [ 'key 1', '{"n": 1}' ], 'the URL names the topic');
+	is( $record->{timestamp},
+		sql($node, "SELECT floor(extract(epoch FROM published_at) * 1000) FROM outbox.events WHERE id = '$id'"),
+		q{the timestamp is the event's});
 	is_deeply(
 		$record->{headers},
 		{
@@ -91,7 +95,8 @@ subtest 'errors that are the fault of no event' => sub {
 };
 
 subtest 'the broker refuses a batch for one record' => sub {
-	for my $case ([ MESSAGE_TOO_LARGE, qr/too large/ ], [ INVALID_RECORD, qr/validate record/ ])
+	for my $case ([ MESSAGE_TOO_LARGE, qr/too large/ ], [ INVALID_RECORD, qr/validate record/ ],
+		[ INVALID_TIMESTAMP, qr/timestamp/ ])
 	{
 		my ($code, $pattern) = @$case;
 		my $before = () = $single->received;
@@ -136,8 +141,16 @@ subtest 'TLS and SASL' => sub {
 		relay_sample($node, "kafka://localhost:$port", env => { OUTBOX_KAFKA_PROPERTIES_FILE => $file }));
 	is_deeply([ map { $_->{id} } ($single->received)[ -3 .. -1 ] ], \@ids, 'the password comes from each source');
 
+	is($single->server->call('was_asked_to_create_topics'), 0, 'the broker may not create a mistyped topic');
+	relay_sample($node, "kafka://relay:hunter2-kafka\@localhost:$port?$trusted&allow.auto.create.topics=true");
+	is($single->server->call('was_asked_to_create_topics'), 1, 'unless the URL allows it');
+
 	my $v4 = 'broker.address.family=v4';
 	is_turned_away($node, "kafka://relay:hunter2-no\@localhost:$port?$trusted&$v4", 'wrong user or password', 'a wrong password');
+	is_turned_away(
+		$node, "kafka://relay:hunter2-kafka\@localhost:$port?$trusted&$v4&sasl.mechanism=SCRAM-SHA-512",
+		$single->server->call('library_version') < 0x0206_0100 ? 'Kafka 4 .*librdkafka 2.6.1' : 'wrong user',
+		'a failed SCRAM login');
 	is_turned_away($node, "kafka://relay:hunter2-kafka\@localhost:$port?$client&ssl.ca.location=$tls/other-ca.crt&$v4",
 		'certificate verify failed', 'an untrusted certificate');
 	is_turned_away($node, "kafka://relay:hunter2-kafka\@127.0.0.1:$port?$trusted", 'certificate verify failed', 'a wrong host name');

@@ -27,6 +27,7 @@ subtest 'the mapping' => sub {
 	my $message  = ($nats->received)[-1];
 	my %expected = sample_attributes($node, $id, 'ce-');
 
+	like(delete $message->{headers}{'Nats-Msg-Id'}, qr/^$id/, 'the deduplication id begins with the id');
 	s/([ "])/sprintf '%%%02X', ord $1/ge for values %expected;
 	is_deeply([ @$message{qw(subject body)} ], [ 'outbox.event.orders', '{"n": 1}' ], 'the URL names the subject');
 	is_deeply(
@@ -34,7 +35,6 @@ subtest 'the mapping' => sub {
 		{
 			%expected,
 			'ce-datacontenttype' => 'application/json',
-			'Nats-Msg-Id'        => $id,
 			tenant               => 'acme',
 			traceparent          => '00-1-2-01'
 		},
@@ -48,13 +48,39 @@ subtest 'the mapping' => sub {
 		'are left out');
 };
 
-subtest 'a repeat' => sub {
-	subscribe($node, $_, 'max_attempts => 1', topic => 'orders') for qw(first again);
-	my $id = sql($node, q{SELECT outbox.publish('orders', '1')});
+subtest 'the window for repeats' => sub {
+	subscribe($node, $_, 'max_attempts => 1', topic => 'orders') for qw(first second);
+	my ($since, $id) = split /\n/, sql($node, q{SELECT now(); SELECT outbox.publish('orders', '1')});
+	my $copies = sub { scalar grep { $_ eq $id } @{ ids_in($nats) } };
 
-	drain($node, $_, $url) for qw(first again);
-	is(failures($node, 'again'),                     0, 'is confirmed');
-	is(scalar(grep { $_ eq $id } @{ ids_in($nats) }), 1, 'and stored once');
+	# A copy of the database has not seen the ack, as after a crash of the relay.
+	sql($node, 'CREATE DATABASE unacked TEMPLATE postgres', db => 'template1');
+	drain($node, 'first', $url, db => $_) for qw(postgres unacked);
+	is($copies->(), 1, 'drops an event that is sent again');
+	drain($node, 'second', $url);
+	is($copies->(), 2, 'but not that of a second subscription');
+	sql($node, "SELECT outbox.seek('first', '$since')");
+	drain($node, 'first', $url);
+	local $TODO = 'the relay does not read outbox.rewinds yet';
+	is($copies->(), 3, 'nor a replay');
+};
+
+# nats-server 2.10 remembers the id of a message that a full replicated stream did not store.
+subtest 'a duplicate of a message that was never stored' => sub {
+	my $relay;
+
+	subscribe($node, 'replicated', 'max_attempts => 1');
+	publish_series($node, 'replicated', 1);
+	my @ids = $nats->answer_as_stream(
+		'replicated',
+		sub { $relay = start_relay($node, 'replicated', "$url?subject=replicated", flags => ['--drain']) },
+		'{"stream": "s", "seq": 0, "duplicate": true}',
+		'{"stream": "s", "seq": 0, "error": {"code": 503, "err_code": 10077, "description": "maximum messages exceeded"}}',
+		'{"stream": "s", "seq": 0, "error": {"code": 409, "err_code": 10158, "description": "id is in process"}}',
+		'{"stream": "s", "seq": 1}');
+
+	is($relay->finish . '|' . failures($node, 'replicated'), '0|0', 'is sent until it has a sequence number');
+	is_deeply([ map { defined $_ ? 'id' : 'none' } @ids ], [qw(id none id none)], 'and without the id that is in the way');
 };
 
 subtest 'events that are refused' => sub {
@@ -62,7 +88,6 @@ subtest 'events that are refused' => sub {
 	my @cases = (
 		[ q{'orders', to_jsonb(repeat('x', 1100000))}, 'max_payload' ],
 		[ q{'small', to_jsonb(repeat('x', 1000))},     'exceeds maximum' ],
-		[ q{'no-stream', '1'},                         'no stream takes the subject "no-stream"' ],
 		[ q{'a b', '1'},                               'holds a space' ],
 		[ q{'orders.>', '1'},                          'a wildcard' ],
 		[ q{'orders..a', '1'},                         'is empty' ],
@@ -83,7 +108,7 @@ subtest 'a user and password' => sub {
 	my $server = OutboxTest::Sink::Nats->new(
 		login => { user => 'test', pass => 'test' },
 		conf  => 'authorization { users: [{user: test, password: test},'
-		  . ' {user: relay, password: "hunter2/n", permissions: {publish: {deny: "outbox.>"}}}] }');
+		  . ' {user: relay, password: "hunter2/n", permissions: {publish: [orders, no-stream]}}] }');
 	my $address = '127.0.0.1:' . $server->port;
 	my $nowhere = '127.0.0.1:' . free_port();
 	my @ids     = (
@@ -91,6 +116,23 @@ subtest 'a user and password' => sub {
 		relay_sample($node, "nats://relay\@$address", env => { OUTBOX_NATS_PASSWORD_FILE => file_with("hunter2/n\n") }));
 
 	is_deeply(ids_in($server), \@ids, 'from the URL or a file, at any host that answers');
+
+	subscribe($node, 'publisher', 'max_attempts => 1', topic => '*');
+	my $lost   = sql($node, q{SELECT outbox.publish('no-stream', '1')});
+	my $relay  = start_relay($node, 'publisher', "nats://relay:hunter2%2Fn\@$address", flags => [qw(--timeout 1h)]);
+	my @others;
+	poll_until(
+		'a dead letter',
+		sub {
+			push @others, publish_series($node, 'orders', 1);
+			return sql($node, q{SELECT dead FROM outbox.subscriptions WHERE name = 'publisher'});
+		});
+	wait_until_delivered($node, 'publisher');
+	$relay->stop;
+	like(sql($node, q{SELECT id, error FROM outbox.dead_letters WHERE subscription = 'publisher'}),
+		qr/\A$lost\|.*no stream takes/, 'a user who may only publish finds the event that has no stream');
+	is_complete_and_ordered([ $server->received ], \@others, 'and the others go on');
+
 	is_turned_away($node, "nats://relay:hunter2-no\@$address", 'Authorization Violation', 'a wrong password');
 	is_turned_away($node, "nats://relay:hunter2%2Fn\@$address?subject=outbox.a", 'Permissions Violation', 'a forbidden subject');
 	is_turned_away($node, "nats://relay:hunter2\@$nowhere", "$nowhere: could not connect", 'a wrong address');

@@ -32,6 +32,41 @@ subtest 'the mapping' => sub {
 	ok($length >= 10 && $length <= 110, 'trims the stream, to within one node');
 };
 
+subtest 'several events of a key at once' => sub {
+	$redis->command(qw(CONFIG RESETSTAT));
+	subscribe($node, 'hot', '');
+	my @published = publish_series($node, 'hot', 500, keys => 1);
+	drain($node, 'hot', $url);
+	is_complete_and_ordered([ map { from_json_line($_) } $redis->entries('hot') ], \@published, 'arrive in order');
+	cmp_ok(($redis->command(qw(INFO stats)) =~ /total_reads_processed:(\d+)/)[0], '<', 250, 'and do not wait for each other');
+
+	# The first event lets the relay find out what it may do. Then "a" fails in its stream, and "b" is forbidden.
+	$redis->command(qw(ACL SETUSER picky on >hunter2 ~kept ~not-a-stream +@all));
+	subscribe($node, 'mixed', 'max_attempts => 1', topic => '*');
+	my $relay = start_relay($node, 'mixed', "redis://picky:hunter2\@$address");
+	my @expected = map { $_->{id} } publish_series($node, 'kept', 1);
+	wait_until_delivered($node, 'mixed');
+	my @ids = split /\n/, sql(
+		$node, q{
+		SELECT outbox.publish(topic, '1', key)
+		FROM (VALUES ('kept', 'a'), ('kept', 'c'), ('not-a-stream', 'a'), ('not-a-stream', 'a'), ('kept', 'a'),
+		             ('forbidden', 'b'), ('forbidden', 'b'), ('kept', 'b'), ('kept', 'c'),
+		             ('not-a-stream', 'd'), ('not-a-stream', 'd'), ('kept', 'd')) event (topic, key)});
+	push @expected, @ids[ 0, 1, 8 ];
+	poll_until(
+		'three dead letters',
+		sub {
+			push @expected, map { $_->{id} } publish_series($node, 'kept', 1);
+			return sql($node, q{SELECT dead FROM outbox.subscriptions WHERE name = 'mixed'}) >= 3;
+		});
+	poll_until('the other events', sub { $redis->command(qw(XLEN kept)) >= @expected });
+	is($relay->stop, 0, 'the relay stops cleanly');
+	is_deeply([ sort map { from_json_line($_)->{id} } $redis->entries('kept') ], [ sort @expected ],
+		'nothing is stored behind an event that failed');
+	is(sql($node, q{SELECT id FROM outbox.dead_letters WHERE subscription = 'mixed' ORDER BY key}),
+		join("\n", @ids[ 2, 5, 9 ]), 'and only that one loses an attempt');
+};
+
 subtest 'a silent server' => sub { outlasts_silence($node, $redis) };
 
 subtest 'a server that cannot store' => sub {
@@ -55,6 +90,18 @@ subtest 'a server that cannot store' => sub {
 	is(sql($node, q{SELECT id FROM outbox.dead_letters WHERE subscription = 'large'}),
 		$large, 'an event that makes the server hang up is found');
 	is_complete_and_ordered([ $redis->received ], \@others, 'and the others go on');
+};
+
+subtest 'a server without an append-only file' => sub {
+	$redis->command(qw(CONFIG SET appendonly no));
+	subscribe($node, 'volatile', 'max_attempts => 1');
+	publish_series($node, 'volatile', 5);
+
+	ends_with_one_line(start_relay($node, 'volatile', $url), 4, 'appendonly yes.*durable=false', 'stops the relay');
+	is($redis->command(qw(XLEN volatile)) . '|' . failures($node, 'volatile'), '0|0', 'before anything is sent');
+	drain($node, 'volatile', "$url?durable=false");
+	is($redis->command(qw(XLEN volatile)), 5, 'unless the URL accepts the risk');
+	$redis->command(qw(CONFIG SET appendonly yes));
 };
 
 subtest 'bad input' => sub {
@@ -84,6 +131,11 @@ subtest 'authentication' => sub {
 		relay_sample($node, $url,                      env => { OUTBOX_REDIS_PASSWORD      => 'hunter2-all' }),
 		relay_sample($node, "redis://relay\@$address", env => { OUTBOX_REDIS_PASSWORD_FILE => file_with("hunter2/acl\r\n") }));
 	is_deeply([ map { $_->{id} } ($redis->received)[ -4 .. -1 ] ], \@ids, 'a password or a user, from each source');
+
+	subscribe($node, 'xadd', '', topic => 'orders');
+	my @published = publish_series($node, 'orders', 20, keys => 1);
+	drain($node, 'xadd', "redis://relay:hunter2%2Facl\@$address");
+	is_complete_and_ordered([ $redis->received ], \@published, 'a user who may only XADD sends a key one by one');
 
 	is_turned_away($node, $url,                            'NOAUTH',    'no password');
 	is_turned_away($node, "redis://:hunter2-no\@$address", 'WRONGPASS', 'a wrong password');

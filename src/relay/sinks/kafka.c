@@ -1,28 +1,25 @@
 /*
  * kafka.c
- *	  The sink for Kafka: CloudEvents binary mode from an idempotent producer,
- *	  confirmed by the delivery report.
+ *	  The sink for Kafka: an idempotent producer, whose delivery reports confirm
+ *	  the events.
  *
  * librdkafka has threads of its own. Its reports, errors and log lines all go
  * to one queue, which the main thread serves.
  */
 #include "postgres_fe.h"
 
-#include <ctype.h>
-#include <librdkafka/rdkafka.h>
 #include <syslog.h>
 
 #include "relay/broker.h"
-#include "relay/cloudevents.h"
-#include "relay/loop.h"
-#include "relay/secret.h"
+#include "relay/sinks/kafka_properties.h"
+#include "relay/sinks/kafka_record.h"
 
 #define DEFAULT_IN_FLIGHT 10000
 #define MAX_TOPIC_BYTES 249
-#define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-#define PROPERTIES_VARIABLE "OUTBOX_KAFKA_PROPERTIES"
-#define ERROR_SIZE 512
 #define RECONNECT_GRACE_MS 2000
+
+/* Earlier versions send their SCRAM nonce twice, which Kafka 4 takes for a wrong password. */
+#define SCRAM_MENDED_VERSION 0x02060100
 
 typedef struct KafkaSink
 {
@@ -30,25 +27,27 @@ typedef struct KafkaSink
 	Url url;
 	StringInfoData broker;
 	const char *topic;
+	KafkaFormat *format;
 	rd_kafka_conf_t *conf;
 	bool is_debugging;
 
-	rd_kafka_t *producer; /* NULL after a fatal error, until the next event */
+	rd_kafka_t *producer; /* NULL until the route starts, and from a fatal error to the next event */
 	rd_kafka_queue_t *queue;
 	rd_kafka_topic_t *last_topic; /* or NULL */
+	bool has_started;
 	int in_producer;
 	bool has_confirmed;
-	bool has_lost_brokers; /* since the last confirmation */
-	int64_t outage_at;	   /* when to report that, or 0 */
-	StringInfoData last_error;	   /* says why messages time out */
+	bool has_lost_brokers;	   /* since the last confirmation */
+	int64_t outage_at;		   /* when to report that, or 0 */
+	StringInfoData last_error; /* says why messages time out */
 
 	/*
 	 * A broker refuses a whole batch for the sake of one record. Its events
-	 * become suspects, and go one at a time while all others wait.
+	 * are then sent one at a time, while all others wait.
 	 */
 	EventQueue waiting;
-	EventQueue suspects;
-	const Event *on_trial;
+	EventQueue refused_together;
+	const Event *sent_alone;
 
 	StringInfoData name;
 } KafkaSink;
@@ -70,7 +69,8 @@ static bool
 is_about_a_record(rd_kafka_resp_err_t error)
 {
 	return error == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || error == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE ||
-		   error == RD_KAFKA_RESP_ERR_INVALID_RECORD || error == RD_KAFKA_RESP_ERR_INVALID_MSG;
+		   error == RD_KAFKA_RESP_ERR_INVALID_RECORD || error == RD_KAFKA_RESP_ERR_INVALID_MSG ||
+		   error == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP;
 }
 
 static Outcome
@@ -81,10 +81,10 @@ outcome_of_error(const KafkaSink *kafka, rd_kafka_resp_err_t error)
 		case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
 		case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
 		case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
-			return route_outcome(kafka->topic, OUTCOME_REFUSED);
+			return outcome_for_name(kafka->topic, OUTCOME_REFUSED);
 		case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
 		case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
-			return route_outcome(kafka->topic, OUTCOME_IN_DOUBT);
+			return outcome_for_name(kafka->topic, OUTCOME_IN_DOUBT);
 		default:
 			return is_about_a_record(error) ? OUTCOME_REFUSED : OUTCOME_DOWN;
 	}
@@ -95,11 +95,11 @@ on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *argum
 {
 	KafkaSink *kafka = argument;
 	Event *event = message->_private;
-	bool was_alone = event == kafka->on_trial;
+	bool was_alone = event == kafka->sent_alone;
 
 	kafka->in_producer--;
 	if (was_alone)
-		kafka->on_trial = NULL;
+		kafka->sent_alone = NULL;
 
 	if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
@@ -110,7 +110,7 @@ on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *argum
 		sink_confirmed(event);
 	}
 	else if (is_about_a_record(message->err) && !was_alone)
-		queue_push(&kafka->suspects, event);
+		queue_push(&kafka->refused_together, event);
 	else
 	{
 		Outcome outcome = outcome_of_error(kafka, message->err);
@@ -118,9 +118,21 @@ on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *argum
 		report(kafka, event, outcome, rd_kafka_err2str(message->err));
 
 		/* The others would each wait out a timeout of their own. */
-		while (was_alone && outcome == OUTCOME_DOWN && kafka->suspects.head != NULL)
-			report(kafka, queue_pop(&kafka->suspects), outcome, rd_kafka_err2str(message->err));
+		while (was_alone && outcome == OUTCOME_DOWN && kafka->refused_together.head != NULL)
+			report(kafka, queue_pop(&kafka->refused_together), outcome, rd_kafka_err2str(message->err));
 	}
+}
+
+static void
+note_error(KafkaSink *kafka, const char *text)
+{
+	text_reset(&kafka->last_error);
+	appendStringInfoString(&kafka->last_error, text);
+	if (strstr(text, "SASL authentication error") != NULL && rd_kafka_version() < SCRAM_MENDED_VERSION &&
+		(kafka_property_is(kafka->conf, "sasl.mechanisms", "SCRAM-SHA-256") ||
+		 kafka_property_is(kafka->conf, "sasl.mechanisms", "SCRAM-SHA-512")))
+		appendStringInfo(&kafka->last_error, "; to log in to Kafka 4 with SCRAM takes librdkafka 2.6.1, and this is %s",
+						 rd_kafka_version_str());
 }
 
 static void
@@ -129,10 +141,7 @@ on_error(rd_kafka_t *producer, int error, const char *reason, void *argument)
 	KafkaSink *kafka = argument;
 
 	if (error != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || kafka->last_error.len == 0)
-	{
-		text_reset(&kafka->last_error);
-		appendStringInfoString(&kafka->last_error, reason);
-	}
+		note_error(kafka, reason);
 
 	/* Say so now, and not when messages time out. */
 	if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && (kafka->in_producer > 0 || !kafka->has_confirmed))
@@ -155,8 +164,7 @@ watch_lost_brokers(KafkaSink *kafka)
 	}
 	if (kafka->outage_at == 0)
 		kafka->outage_at = now_ms() + RECONNECT_GRACE_MS;
-	waiter_wake_at(kafka->sink.waiter, kafka->outage_at);
-	if (now_ms() >= kafka->outage_at)
+	if (waiter_is_due(kafka->sink.waiter, kafka->outage_at))
 	{
 		kafka->has_lost_brokers = false;
 		sink_outage(&kafka->sink, "%s: %s", kafka->broker.data, kafka->last_error.data);
@@ -172,10 +180,7 @@ on_log(const rd_kafka_t *producer, int level, const char *facility, const char *
 	if (kafka->is_debugging || strcmp(facility, "CONFWARN") == 0)
 		log_info("librdkafka: %s: %s", facility, line);
 	else if (level <= LOG_WARNING)
-	{
-		text_reset(&kafka->last_error);
-		appendStringInfoString(&kafka->last_error, line);
-	}
+		note_error(kafka, line);
 }
 
 static void
@@ -188,19 +193,21 @@ static bool
 start_producer(KafkaSink *kafka)
 {
 	rd_kafka_conf_t *conf = rd_kafka_conf_dup(kafka->conf);
-	char error[ERROR_SIZE];
+	char error[KAFKA_ERROR_SIZE];
 
 	kafka->producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
 	if (kafka->producer == NULL)
 	{
 		rd_kafka_conf_destroy(conf);
-		text_reset(&kafka->last_error);
-		appendStringInfoString(&kafka->last_error, error);
+		note_error(kafka, error);
 		return false;
 	}
 	rd_kafka_set_log_queue(kafka->producer, NULL);
 	kafka->queue = rd_kafka_queue_get_main(kafka->producer);
 	rd_kafka_queue_cb_event_enable(kafka->queue, on_queue_filled, kafka->sink.waiter);
+
+	/* What the library has queued by now wakes nobody. */
+	waiter_wake(kafka->sink.waiter);
 	return true;
 }
 
@@ -212,39 +219,16 @@ stop_producer(KafkaSink *kafka)
 	if (kafka->last_topic != NULL)
 		rd_kafka_topic_destroy(kafka->last_topic);
 	kafka->last_topic = NULL;
+	rd_kafka_queue_cb_event_enable(kafka->queue, NULL, NULL);
 	rd_kafka_queue_destroy(kafka->queue);
 	rd_kafka_destroy(kafka->producer);
 	kafka->producer = NULL;
 }
 
-static rd_kafka_headers_t *
-build_headers(const Event *event)
-{
-	rd_kafka_headers_t *headers = rd_kafka_headers_new(16);
-	EventHeader header = {0};
-
-	rd_kafka_header_add(headers, "content-type", -1, cloudevent_content_type(event), -1);
-	for (const EventHeader *attribute = cloudevent_attributes(event); attribute->name; attribute++)
-	{
-		char name[32] = "ce_";
-
-		strncat(name, attribute->name, sizeof(name) - sizeof("ce_"));
-		rd_kafka_header_add(headers, name, -1, attribute->value, -1);
-	}
-
-	/* One that is left out still travels in outboxheaders. */
-	while (event_next_header(event, &header))
-	{
-		if (strncasecmp(header.name, "ce_", strlen("ce_")) != 0 && strcasecmp(header.name, "content-type") != 0)
-			rd_kafka_header_add(headers, header.name, -1, header.value, -1);
-	}
-	return headers;
-}
-
 static bool
 is_topic_name(const char *name)
 {
-	size_t length = strspn(name, TOPIC_CHARACTERS);
+	size_t length = strspn(name, KAFKA_NAME_CHARACTERS);
 
 	return name[length] == '\0' && length <= MAX_TOPIC_BYTES && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
@@ -268,7 +252,9 @@ static bool
 produce(KafkaSink *kafka, Event *event)
 {
 	const char *topic = template_expand(&kafka->name, kafka->topic, event->topic);
-	rd_kafka_headers_t *headers;
+	KafkaRecord record;
+	int flags;
+	int64_t timestamp;
 	rd_kafka_resp_err_t error;
 
 	if (!is_topic_name(topic))
@@ -287,14 +273,20 @@ produce(KafkaSink *kafka, Event *event)
 		return false;
 	}
 
-	headers = build_headers(event);
+	record = kafka_build_record(kafka->format, event);
+	flags = record.value == event->body ? 0 : RD_KAFKA_MSG_F_COPY;
+
+	/* Kafka has no timestamps before 1970, and 0 stands for now. */
+	timestamp = Max(event->published_at / 1000, 0);
 	error = rd_kafka_producev(kafka->producer, RD_KAFKA_V_RKT(kafka->last_topic), RD_KAFKA_V_OPAQUE(event),
-							  RD_KAFKA_V_KEY(event->key, event->key ? strlen(event->key) : 0),
-							  RD_KAFKA_V_VALUE((void *) event->body, event->body_length),
-							  RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+							  RD_KAFKA_V_MSGFLAGS(flags),
+							  RD_KAFKA_V_KEY(record.key, record.key_length),
+							  RD_KAFKA_V_VALUE((void *) record.value, record.value_length),
+							  RD_KAFKA_V_TIMESTAMP(timestamp),
+							  RD_KAFKA_V_HEADERS(record.headers), RD_KAFKA_V_END);
 	if (error != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
-		rd_kafka_headers_destroy(headers);
+		rd_kafka_headers_destroy(record.headers);
 		report(kafka, event, outcome_of_error(kafka, error), rd_kafka_err2str(error));
 		return false;
 	}
@@ -313,14 +305,19 @@ kafka_flush(Sink *sink)
 {
 	KafkaSink *kafka = (KafkaSink *) sink;
 
-	while (kafka->suspects.head != NULL && kafka->in_producer == 0)
+	/* Connecting at once shows a wrong address or password even while there are no events. */
+	if (!kafka->has_started && !start_producer(kafka))
+		sink_outage(sink, "%s: %s", kafka->broker.data, kafka->last_error.data);
+	kafka->has_started = true;
+
+	while (kafka->refused_together.head != NULL && kafka->in_producer == 0)
 	{
-		Event *event = queue_pop(&kafka->suspects);
+		Event *event = queue_pop(&kafka->refused_together);
 
 		if (produce(kafka, event))
-			kafka->on_trial = event;
+			kafka->sent_alone = event;
 	}
-	while (kafka->suspects.head == NULL && kafka->on_trial == NULL && kafka->waiting.head != NULL)
+	while (kafka->refused_together.head == NULL && kafka->sent_alone == NULL && kafka->waiting.head != NULL)
 		produce(kafka, queue_pop(&kafka->waiting));
 	watch_lost_brokers(kafka);
 }
@@ -329,7 +326,7 @@ static void
 kafka_collect(Sink *sink)
 {
 	KafkaSink *kafka = (KafkaSink *) sink;
-	char error[ERROR_SIZE];
+	char error[KAFKA_ERROR_SIZE];
 
 	if (kafka->producer == NULL)
 		return;
@@ -353,128 +350,12 @@ kafka_close(Sink *sink)
 
 	stop_producer(kafka);
 	rd_kafka_conf_destroy(kafka->conf);
+	kafka_free_format(kafka->format);
 	url_free(&kafka->url);
 	text_free(&kafka->broker);
 	text_free(&kafka->last_error);
 	text_free(&kafka->name);
 	free(kafka);
-}
-
-static void
-set_property(rd_kafka_conf_t *conf, const char *name, const char *value)
-{
-	char error[ERROR_SIZE];
-
-	if (strstr(name, "password") || strstr(name, "secret") || strstr(name, "key.pem") || strstr(name, ".config"))
-		log_hide(value);
-	if (rd_kafka_conf_set(conf, name, value, error, sizeof(error)) != RD_KAFKA_CONF_OK)
-		bad_setting("invalid Kafka property \"%s\": %s", name, error);
-}
-
-static bool
-property_is(const rd_kafka_conf_t *conf, const char *name, const char *value)
-{
-	char actual[ERROR_SIZE] = "";
-	size_t size = sizeof(actual);
-
-	rd_kafka_conf_get(conf, name, actual, &size);
-	return strcmp(actual, value) == 0;
-}
-
-static void
-set_defaults(rd_kafka_conf_t *conf, const Url *url, int timeout_ms)
-{
-	char milliseconds[16];
-
-	set_property(conf, "bootstrap.servers", url->host_list);
-	set_property(conf, "client.id", "outbox-relay");
-	set_property(conf, "enable.idempotence", "true");
-	set_property(conf, "partitioner", "murmur2_random");
-
-	/* The library would try Kerberos, which has no use for a password. */
-	if (url->user != NULL)
-		set_property(conf, "sasl.mechanism", "PLAIN");
-
-	/* The next event of a key waits for this one, so every delay counts many times. */
-	set_property(conf, "linger.ms", "1");
-	set_property(conf, "socket.nagle.disable", "true");
-	set_property(conf, "reconnect.backoff.max.ms", "2000");
-
-	/* A topic must be known to be missing before its messages time out, and be noticed once made. */
-	(void) snprintf(milliseconds, sizeof(milliseconds), "%d", Max(timeout_ms, 2));
-	set_property(conf, "message.timeout.ms", milliseconds);
-	(void) snprintf(milliseconds, sizeof(milliseconds), "%d", Min(timeout_ms / 4, 30000));
-	set_property(conf, "topic.metadata.propagation.max.ms", milliseconds);
-	set_property(conf, "topic.metadata.refresh.interval.ms", "30000");
-}
-
-static char *
-trim(char *text)
-{
-	char *end = strchr(text, '\0');
-
-	while (end > text && isspace((unsigned char) end[-1]))
-		*--end = '\0';
-	while (isspace((unsigned char) *text))
-		text++;
-	return text;
-}
-
-/* Lines of name=value, as kcat reads them. */
-static void
-set_properties_from_text(rd_kafka_conf_t *conf, char *text)
-{
-	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-		text += strlen(BYTE_ORDER_MARK);
-	for (int number = 1; text != NULL; number++)
-	{
-		char *line = trim(strsep(&text, "\n"));
-		char *name;
-
-		if (*line == '\0' || *line == '#')
-			continue;
-		name = trim(strsep(&line, "="));
-
-		/* Such a line may be a secret, so it is not quoted. */
-		if (line == NULL || name[strspn(name, TOPIC_CHARACTERS)] != '\0')
-			bad_setting("line %d of %s is not name=value", number, PROPERTIES_VARIABLE);
-		set_property(conf, name, trim(line));
-	}
-}
-
-static void
-set_user_properties(rd_kafka_conf_t *conf, Url *url, const SinkOptions *options)
-{
-	char *text = secret_read(options, PROPERTIES_VARIABLE);
-
-	if (text != NULL)
-		set_properties_from_text(conf, text);
-	free(text);
-	for (int i = 0; i < url->parameter_count; i++)
-	{
-		if (!url->parameters[i].used)
-			set_property(conf, url->parameters[i].name, url->parameters[i].value);
-	}
-
-	broker_read_password(url, options, "OUTBOX_KAFKA_PASSWORD");
-	if (url->user != NULL)
-		set_property(conf, "sasl.username", url->user);
-	if (url->password != NULL)
-		set_property(conf, "sasl.password", url->password);
-}
-
-static void
-check_properties(const rd_kafka_conf_t *conf)
-{
-	if (property_is(conf, "request.required.acks", "0"))
-		bad_setting("Kafka property \"acks\" cannot be 0: events would be lost");
-	if (property_is(conf, "delivery.report.only.error", "true"))
-		bad_setting("Kafka property \"delivery.report.only.error\" cannot be used: no event would be confirmed");
-	if (!property_is(conf, "transactional.id", ""))
-		bad_setting("Kafka property \"transactional.id\" cannot be used: the relay begins no transactions");
-	if (!property_is(conf, "sasl.password", "") &&
-		(property_is(conf, "security.protocol", "plaintext") || property_is(conf, "security.protocol", "ssl")))
-		bad_setting("a Kafka password needs \"security.protocol\" sasl_ssl or sasl_plaintext");
 }
 
 Sink *
@@ -488,23 +369,16 @@ kafka_sink_open(const char *text, const SinkOptions *options)
 	text_reset(&kafka->last_error);
 	text_reset(&kafka->broker);
 	appendStringInfo(&kafka->broker, "kafka://%s", kafka->url.host_list);
-	kafka->topic = url_template(&kafka->url, "topic");
+	kafka->format = kafka_read_format(&kafka->url, &kafka->topic);
 	if (!is_topic_name(template_expand(&kafka->name, kafka->topic, "t")))
 		bad_setting("--sink parameter \"topic\" can hold only letters, digits, \".\", \"_\", \"-\" and {topic}");
 
-	set_defaults(conf, &kafka->url, options->timeout_ms);
-	set_user_properties(conf, &kafka->url, options);
-	check_properties(conf);
-	kafka->is_debugging = !property_is(conf, "debug", "");
-
-	set_property(conf, "log.queue", "true");
+	kafka_read_properties(conf, &kafka->url, options);
+	kafka->is_debugging = !kafka_property_is(conf, "debug", "");
 	rd_kafka_conf_set_opaque(conf, kafka);
 	rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 	rd_kafka_conf_set_error_cb(conf, on_error);
 	rd_kafka_conf_set_log_cb(conf, on_log);
-	kafka->sink.waiter = options->waiter;
-	if (!start_producer(kafka))
-		bad_setting("invalid Kafka properties: %s", kafka->last_error.data);
 
 	kafka->sink = (Sink){.send = kafka_send,
 						 .flush = kafka_flush,

@@ -1,51 +1,55 @@
 /*
  * nats.c
- *	  The sink for NATS JetStream: CloudEvents binary mode, confirmed by the
- *	  stream's ack, with the event's id as Nats-Msg-Id.
+ *	  The sink for NATS JetStream. An event is confirmed by an ack that gives its
+ *	  sequence number in the stream.
+ *
+ * To JetStream a message is a request, and the ack is its reply. The sink sends
+ * and reads these itself. That takes no right but to publish, and no callback on
+ * the library's threads, which are shared by all routes and outlive each.
  */
 #include "postgres_fe.h"
 
-#include <nats/nats.h>
-#include <pthread.h>
-#include <time.h>
+#include <jansson.h>
 
 #include "relay/blocking.h"
-#include "relay/cloudevents.h"
 #include "relay/secret.h"
+#include "relay/sinks/nats_message.h"
 
 #define DEFAULT_PORT 4222
-#define CLOSE_WAIT_MS 1000
-
-/* The server hangs up on a protocol line of more than 4 KiB. */
-#define MAX_SUBJECT_BYTES 2048
 
 /* Codes that status.h lacks. */
 #define JS_HEADER_EXCEEDS_MAXIMUM 10097
-
-/*
- * The server acts on headers of this kind; Nats-Rollup empties a stream. It
- * finds them by searching the header block, so values must not hold one either.
- */
-#define SERVER_HEADER "Nats-"
+#define JS_DUPLICATE_IN_PROCESS 10158
 
 typedef struct NatsSink
 {
 	BlockingSink base;
 	const char *subject;
 	natsOptions *options;
-	StringInfoData name;
-	StringInfoData value;
 
-	/* Shared with the library's threads, under the mutex. */
-	pthread_mutex_t mutex;
-	pthread_cond_t changed;
 	natsConnection *connection;
-	jsCtx *stream;
-	BatchEntry *entries;
-	natsMsg *unanswered[MAX_BATCH_EVENTS]; /* by entry; for comparing only */
-	int count;
-	int first_unanswered;
+	natsSubscription *replies;
+	natsInbox *inbox;
+
+	/* Messages are numbered. The number ends the reply's subject, and is the event's sink_number until then. */
+	int64_t next_number;
+
+	StringInfoData name;
+	StringInfoData text;
 } NatsSink;
+
+/* The messages that were published together. The first entry has the number "first_number". */
+typedef struct Round
+{
+	BatchEntry *entries;
+	int count;
+	int64_t first_number;
+	int awaited;
+} Round;
+
+/* Values of sink_number while no reply is awaited. */
+#define NOT_AWAITED 0
+#define ID_IS_BLOCKED (-1)
 
 /* The library's last error on this thread, without the place in its source. */
 static const char *
@@ -55,66 +59,6 @@ error_text(natsStatus status)
 	const char *place_end = text ? strstr(text, "): ") : NULL;
 
 	return place_end ? place_end + strlen("): ") : natsStatus_GetText(status);
-}
-
-/* Leaves an entry that nobody answered for open: see explain_silence(). */
-static void
-record_answer(const NatsSink *nats, BatchEntry *entry, const char *subject, const jsPubAck *ack,
-			  const jsPubAckErr *error)
-{
-	Outcome outcome = OUTCOME_DOWN;
-
-	/* A duplicate's ack is success too. A plain subscriber's reply names no stream. */
-	if (error == NULL && ack != NULL && ack->Stream != NULL)
-		entry_confirm(entry);
-	if (error == NULL || error->ErrCode == 0)
-		return;
-
-	if (error->ErrCode == JSStreamMessageExceedsMaximumErr || (int) error->ErrCode == JS_HEADER_EXCEEDS_MAXIMUM)
-		outcome = OUTCOME_REFUSED;
-	else if (error->ErrCode == JSStreamStoreFailedErr || error->ErrCode == JSStreamSealedErr)
-		outcome = route_outcome(nats->subject, OUTCOME_IN_DOUBT);
-	entry_fail(entry, outcome, "the stream for \"%s\" answered: %s", subject, error->ErrText);
-}
-
-/* Needs the mutex. */
-static void
-mark_answered(NatsSink *nats, int index)
-{
-	nats->unanswered[index] = NULL;
-	while (nats->first_unanswered < nats->count && nats->unanswered[nats->first_unanswered] == NULL)
-		nats->first_unanswered++;
-	if (nats->first_unanswered == nats->count)
-		pthread_cond_signal(&nats->changed);
-}
-
-static void
-on_answer(jsCtx *stream, natsMsg *message, jsPubAck *ack, jsPubAckErr *error, void *argument)
-{
-	NatsSink *nats = argument;
-
-	pthread_mutex_lock(&nats->mutex);
-	for (int i = nats->first_unanswered; stream == nats->stream && i < nats->count; i++)
-	{
-		if (nats->unanswered[i] == message)
-		{
-			record_answer(nats, &nats->entries[i], natsMsg_GetSubject(message), ack, error);
-			mark_answered(nats, i);
-			break;
-		}
-	}
-	pthread_mutex_unlock(&nats->mutex);
-	natsMsg_Destroy(message);
-}
-
-static void
-on_closed(natsConnection *connection, void *argument)
-{
-	NatsSink *nats = argument;
-
-	pthread_mutex_lock(&nats->mutex);
-	pthread_cond_signal(&nats->changed);
-	pthread_mutex_unlock(&nats->mutex);
 }
 
 /* Without a handler the library writes to standard error. See fail_forbidden(). */
@@ -127,19 +71,16 @@ static bool
 nats_connect(BlockingSink *sink)
 {
 	NatsSink *nats = (NatsSink *) sink;
-	natsConnection *connection = NULL;
-	natsStatus status = natsConnection_Connect(&connection, nats->options);
-	jsOptions options;
+	natsStatus status = natsConnection_Connect(&nats->connection, nats->options);
 
-	jsOptions_Init(&options);
-	options.Wait = sink->timeout_ms;
-	options.PublishAsync.AckHandler = on_answer;
-	options.PublishAsync.AckHandlerClosure = nats;
-	pthread_mutex_lock(&nats->mutex);
-	nats->connection = connection;
 	if (status == NATS_OK)
-		status = natsConnection_JetStream(&nats->stream, nats->connection, &options);
-	pthread_mutex_unlock(&nats->mutex);
+		status = natsInbox_Create(&nats->inbox);
+	if (status == NATS_OK)
+	{
+		text_reset(&nats->text);
+		appendStringInfo(&nats->text, "%s.*", nats->inbox);
+		status = natsConnection_SubscribeSync(&nats->replies, nats->connection, nats->text.data);
+	}
 	return status == NATS_OK || blocking_fail(sink, "could not connect: %s", error_text(status));
 }
 
@@ -147,15 +88,14 @@ static void
 nats_disconnect(BlockingSink *sink)
 {
 	NatsSink *nats = (NatsSink *) sink;
-	natsConnection *connection = nats->connection;
-	jsCtx *stream = nats->stream;
 
-	pthread_mutex_lock(&nats->mutex);
+	natsConnection_Close(nats->connection);
+	natsSubscription_Destroy(nats->replies);
+	natsConnection_Destroy(nats->connection);
+	natsInbox_Destroy(nats->inbox);
 	nats->connection = NULL;
-	nats->stream = NULL;
-	pthread_mutex_unlock(&nats->mutex);
-	jsCtx_Destroy(stream);
-	natsConnection_Destroy(connection);
+	nats->replies = NULL;
+	nats->inbox = NULL;
 }
 
 static bool
@@ -167,114 +107,22 @@ nats_is_stale(BlockingSink *sink)
 static void
 nats_interrupt(BlockingSink *sink)
 {
-	NatsSink *nats = (NatsSink *) sink;
-
-	pthread_mutex_lock(&nats->mutex);
-	natsConnection_Close(nats->connection);
-	pthread_mutex_unlock(&nats->mutex);
-	nats_ReleaseThreadMemory();
+	natsConnection_Close(((NatsSink *) sink)->connection);
 }
 
-/* Returns NULL, or what is wrong. The library checks none of this. */
 static const char *
-check_subject(const char *subject)
+subject_of(NatsSink *nats, const BatchEntry *entry)
 {
-	if (strlen(subject) > MAX_SUBJECT_BYTES)
-		return "it is too long";
-	if (*subject == '$' || strncmp(subject, "_INBOX.", strlen("_INBOX.")) == 0)
-		return "those that begin with \"$\" or \"_INBOX.\" are the server's own";
-	for (const char *at = subject; *at != '\0'; at++)
-	{
-		if ((unsigned char) *at <= ' ' || *at == '\x7f')
-			return "it holds a space or a control character";
-	}
-	for (const char *token = subject;; token++)
-	{
-		size_t length = strcspn(token, ".");
-
-		if (length == 0 || (length == 1 && (*token == '*' || *token == '>')))
-			return "a part between dots is empty or a wildcard";
-		token += length;
-		if (*token == '\0')
-			return NULL;
-	}
-}
-
-/* Whether the header would arrive as it is, and mean nothing to the server. */
-static bool
-is_plain_header(const EventHeader *header)
-{
-	size_t length = strlen(header->value);
-
-	if (*header->name == '\0' || strncasecmp(header->name, "ce-", strlen("ce-")) == 0 ||
-		strcasecmp(header->name, "content-type") == 0 || strcasecmp(header->name, "status") == 0 ||
-		strncasecmp(header->name, SERVER_HEADER, strlen(SERVER_HEADER)) == 0 ||
-		strstr(header->name, SERVER_HEADER) != NULL || strstr(header->value, SERVER_HEADER) != NULL)
-		return false;
-	for (const char *at = header->name; *at != '\0'; at++)
-	{
-		if ((unsigned char) *at <= ' ' || (unsigned char) *at > '~' || *at == ':')
-			return false;
-	}
-	for (const char *at = header->value; *at != '\0'; at++)
-	{
-		if ((unsigned char) *at < ' ' || *at == '\x7f')
-			return false;
-	}
-	return length > 0 && header->value[0] != ' ' && header->value[length - 1] != ' ';
-}
-
-static natsStatus
-set_attribute(NatsSink *nats, natsMsg *message, const EventHeader *attribute)
-{
-	const char *text = attribute->value;
-	const char *found;
-
-	/* Escaping a character that needs none is allowed, and hides SERVER_HEADER. */
-	text_reset(&nats->value);
-	while ((found = strstr(text, SERVER_HEADER)) != NULL)
-	{
-		char *before = pnstrdup(text, (size_t) (found - text));
-
-		text_append_percent_encoded(&nats->value, before, is_plain_in_header);
-		appendStringInfo(&nats->value, "%%%02X", (unsigned int) *found);
-		text = found + 1;
-		free(before);
-	}
-	text_append_percent_encoded(&nats->value, text, is_plain_in_header);
-
-	text_reset(&nats->name);
-	appendStringInfoString(&nats->name, "ce-");
-	appendStringInfoString(&nats->name, attribute->name);
-	return natsMsgHeader_Set(message, nats->name.data, nats->value.data);
-}
-
-static natsStatus
-build_message(NatsSink *nats, const Event *event, const char *subject, natsMsg **message)
-{
-	natsStatus status = natsMsg_Create(message, subject, NULL, event->body, (int) event->body_length);
-	EventHeader header = {0};
-
-	if (status == NATS_OK)
-		status = natsMsgHeader_Set(*message, "Nats-Msg-Id", event->id);
-	if (status == NATS_OK)
-		status = natsMsgHeader_Set(*message, "ce-datacontenttype", cloudevent_content_type(event));
-	for (const EventHeader *attribute = cloudevent_attributes(event); status == NATS_OK && attribute->name; attribute++)
-		status = set_attribute(nats, *message, attribute);
-	while (status == NATS_OK && event_next_header(event, &header))
-	{
-		if (is_plain_header(&header))
-			status = natsMsgHeader_Set(*message, header.name, header.value);
-	}
-	return status;
+	return template_expand(&nats->name, nats->subject, entry->event->topic);
 }
 
 static bool
-publish(NatsSink *nats, int index)
+publish(NatsSink *nats, Round *round, int index)
 {
-	BatchEntry *entry = &nats->entries[index];
-	const char *subject = template_expand(&nats->name, nats->subject, entry->event->topic);
-	const char *problem = check_subject(subject);
+	BatchEntry *entry = &round->entries[index];
+	Event *event = entry->event;
+	const char *subject = subject_of(nats, entry);
+	const char *problem = nats_check_subject(subject);
 	natsMsg *message = NULL;
 	natsStatus status;
 
@@ -283,145 +131,185 @@ publish(NatsSink *nats, int index)
 		entry_fail(entry, OUTCOME_CANNOT_CARRY, "\"%s\" cannot be a subject: %s", subject, problem);
 		return true;
 	}
-	status = build_message(nats, entry->event, subject, &message);
-
-	/* The answer may come before the call returns. */
-	pthread_mutex_lock(&nats->mutex);
-	nats->unanswered[index] = message;
-	nats->first_unanswered = Min(nats->first_unanswered, index);
-	pthread_mutex_unlock(&nats->mutex);
+	text_reset(&nats->text);
+	appendStringInfo(&nats->text, "%s.%lld", nats->inbox, (long long) round->first_number + index);
+	status = natsMsg_Create(&message, subject, nats->text.data, event->body, (int) event->body_length);
 	if (status == NATS_OK)
-		status = js_PublishMsgAsync(nats->stream, &message, NULL);
+		status = nats_set_headers(message, event, event->sink_number != ID_IS_BLOCKED);
 	if (status == NATS_OK)
-		return true;
-
-	pthread_mutex_lock(&nats->mutex);
-	mark_answered(nats, index);
-	pthread_mutex_unlock(&nats->mutex);
+		status = natsConnection_PublishMsg(nats->connection, message);
 	natsMsg_Destroy(message);
-	if (status != NATS_MAX_PAYLOAD)
+
+	if (status == NATS_MAX_PAYLOAD)
+		entry_fail(entry, OUTCOME_REFUSED, "the message is larger than the server's max_payload of %lld bytes",
+				   (long long) natsConnection_GetMaxPayload(nats->connection));
+	else if (status != NATS_OK)
 		return blocking_fail(&nats->base, "could not publish: %s", error_text(status));
-	entry_fail(entry, OUTCOME_REFUSED, "the message is larger than the server's max_payload of %lld bytes",
-			   (long long) natsConnection_GetMaxPayload(nats->connection));
+	else
+	{
+		event->sink_number = round->first_number + index;
+		round->awaited++;
+	}
 	return true;
 }
 
+static bool
+is_awaited(const BatchEntry *entry)
+{
+	return entry->outcome == OUTCOME_OPEN && entry->event->sink_number > 0;
+}
+
+static Outcome
+outcome_of_code(const NatsSink *nats, json_int_t code)
+{
+	if (code == JSStreamMessageExceedsMaximumErr || code == JS_HEADER_EXCEEDS_MAXIMUM)
+		return OUTCOME_REFUSED;
+
+	/* The stream is full or sealed, for example, and others may work. */
+	return outcome_for_name(nats->subject, OUTCOME_IN_DOUBT);
+}
+
 /*
- * A forbidden message gets no answer. The connection gets an error that quotes
- * its subject, and remembers the last one. Needs the mutex.
+ * A replicated stream notes an id before it stores the message, and some versions
+ * keep the note when the stream turns out to be full. Until it expires they call
+ * each retry a duplicate, with sequence 0. Only a message without the id then
+ * shows whether the stream has room.
  */
 static void
-fail_forbidden(NatsSink *nats, const char *error)
+record_ack(NatsSink *nats, Round *round, BatchEntry *entry, const json_t *ack)
 {
-	for (int i = 0; i < nats->count; i++)
+	const json_t *error = json_object_get(ack, "error");
+	const char *description = json_string_value(json_object_get(error, "description"));
+	json_int_t code = json_integer_value(json_object_get(error, "err_code"));
+
+	/* A plain subscriber may reply too. */
+	if (error == NULL && !json_is_string(json_object_get(ack, "stream")))
+		return;
+	round->awaited--;
+	if (error == NULL && json_integer_value(json_object_get(ack, "seq")) > 0)
+		entry_confirm(entry);
+	else if (error == NULL || code == JS_DUPLICATE_IN_PROCESS)
+		entry->event->sink_number = ID_IS_BLOCKED;
+	else
+		entry_fail(entry, outcome_of_code(nats, code), "the stream for \"%s\" answered: %s", subject_of(nats, entry),
+				   description ? description : "an error");
+}
+
+static void
+record_reply(NatsSink *nats, Round *round, natsMsg *reply)
+{
+	int64_t index = strtoll(strrchr(natsMsg_GetSubject(reply), '.') + 1, NULL, 10);
+	json_t *ack;
+
+	if (index < round->first_number || index >= round->first_number + round->count)
+		return;
+	index -= round->first_number;
+	if (!is_awaited(&round->entries[index]))
+		return;
+	if (natsMsg_IsNoResponders(reply))
 	{
-		text_reset(&nats->value);
-		appendStringInfo(&nats->value, "Publish to \"%s\"",
-					  template_expand(&nats->name, nats->subject, nats->entries[i].event->topic));
-		if (strstr(error, nats->value.data) == NULL)
+		round->awaited--;
+		return;
+	}
+	ack = json_loadb(natsMsg_GetData(reply), (size_t) natsMsg_GetDataLength(reply), 0, NULL);
+	record_ack(nats, round, &round->entries[index], ack);
+	json_decref(ack);
+}
+
+/* A forbidden message gets no reply. The connection gets an error that quotes its subject, and keeps the last one. */
+static void
+fail_forbidden(NatsSink *nats, Round *round, const char *error)
+{
+	for (BatchEntry *entry = round->entries; entry < round->entries + round->count; entry++)
+	{
+		text_reset(&nats->text);
+		appendStringInfo(&nats->text, "Publish to \"%s\"", subject_of(nats, entry));
+		if (!is_awaited(entry) || strstr(error, nats->text.data) == NULL)
 			continue;
-		entry_fail(&nats->entries[i], route_outcome(nats->subject, OUTCOME_IN_DOUBT), "%s", error);
-		mark_answered(nats, i);
+		entry_fail(entry, outcome_for_name(nats->subject, OUTCOME_IN_DOUBT), "%s", error);
+		round->awaited--;
 	}
 }
 
 /* Returns whether the connection can be used again. */
 static bool
-await_answers(NatsSink *nats)
+await_replies(NatsSink *nats, Round *round)
 {
 	/* This also sends at once what the library would hold back for a millisecond. */
 	natsStatus status = natsConnection_FlushTimeout(nats->connection, nats->base.timeout_ms);
 	const char *error = NULL;
 	bool is_usable = true;
-	struct timespec deadline;
 
 	if (status != NATS_OK)
 		return blocking_fail(&nats->base, "connection lost: %s", natsStatus_GetText(status));
-	status = natsConnection_GetLastError(nats->connection, &error);
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += (nats->base.timeout_ms + 999) / 1000;
-
-	pthread_mutex_lock(&nats->mutex);
-	if (status == NATS_NOT_PERMITTED)
+	if (natsConnection_GetLastError(nats->connection, &error) == NATS_NOT_PERMITTED)
 	{
-		fail_forbidden(nats, error);
+		/* The user may not read replies, so none will come. */
+		if (strstr(error, "Subscription to") != NULL)
+			return blocking_fail(&nats->base, "%s", error);
+		fail_forbidden(nats, round, error);
 		is_usable = blocking_fail(&nats->base, "%s", error);
 	}
-	while (nats->first_unanswered < nats->count && !natsConnection_IsClosed(nats->connection))
+
+	while (round->awaited > 0 && status != NATS_TIMEOUT)
 	{
-		if (pthread_cond_timedwait(&nats->changed, &nats->mutex, &deadline) == ETIMEDOUT)
-			break;
+		natsMsg *reply = NULL;
+
+		/* When nobody listens on a subject, some versions of the library do not say which message that is about. */
+		status = natsSubscription_NextMsg(&reply, nats->replies, nats->base.timeout_ms);
+		if (status == NATS_NO_RESPONDERS)
+			round->awaited--;
+		else if (status == NATS_OK)
+			record_reply(nats, round, reply);
+		else if (status != NATS_TIMEOUT)
+			return blocking_fail(&nats->base, "connection lost: %s", natsStatus_GetText(status));
+		natsMsg_Destroy(reply);
 	}
-	if (is_usable && nats->first_unanswered < nats->count)
-		is_usable = blocking_fail(&nats->base, "%s",
-								  nats_is_stale(&nats->base) ? "connection lost" : "the stream did not answer in time");
-	pthread_mutex_unlock(&nats->mutex);
-	return is_usable;
+
+	/* A subject that no stream takes looks just like one whose stream has no leader for the moment. */
+	for (BatchEntry *entry = round->entries; entry < round->entries + round->count; entry++)
+	{
+		if (is_awaited(entry))
+			entry_fail(entry, outcome_for_name(nats->subject, OUTCOME_IN_DOUBT),
+					   "no stream takes the subject \"%s\", or its stream did not answer", subject_of(nats, entry));
+	}
+
+	/* A late reply must not be counted in the next round. */
+	return status == NATS_TIMEOUT ? blocking_fail(&nats->base, "a stream did not answer in time") : is_usable;
 }
 
-/*
- * A subject that no stream takes looks just like one whose stream has no
- * leader for the moment. Only JetStream can tell which it is.
- */
+/* Publishes the open entries. Afterwards only those with ID_IS_BLOCKED are open. */
 static bool
-explain_silence(NatsSink *nats, BatchEntry *entries, int count)
+send_round(NatsSink *nats, BatchEntry *entries, int count)
 {
-	const char *subject = template_expand(&nats->name, nats->subject, entries->event->topic);
-	jsStreamNamesList *streams = NULL;
-	jsOptions options;
-	natsStatus status;
-	bool has_stream;
+	Round round = {entries, count, nats->next_number};
 
-	jsOptions_Init(&options);
-	options.Stream.Info.SubjectsFilter = subject;
-	status = js_StreamNames(&streams, nats->stream, &options, NULL);
-	has_stream = status == NATS_OK && streams != NULL && streams->Count > 0;
-	jsStreamNamesList_Destroy(streams);
-	if (status != NATS_OK && status != NATS_NOT_FOUND)
-		return blocking_fail(&nats->base, "no stream answered for \"%s\", nor did JetStream say whether there is one: %s",
-							 subject, error_text(status));
-
-	for (BatchEntry *entry = entries; entry < entries + count; entry++)
+	nats->next_number += count;
+	for (int i = 0; i < count; i++)
 	{
-		if (strcmp(entry->event->topic, entries->event->topic) != 0)
-			continue;
-		if (has_stream)
-			entry_fail(entry, OUTCOME_DOWN, "the stream for \"%s\" did not answer", subject);
-		else
-			entry_fail(entry, route_outcome(nats->subject, OUTCOME_REFUSED), "no stream takes the subject \"%s\"", subject);
+		if (entries[i].outcome == OUTCOME_OPEN && !publish(nats, &round, i))
+			return false;
 	}
-	return true;
-}
-
-static void
-set_batch(NatsSink *nats, BatchEntry *entries, int count)
-{
-	pthread_mutex_lock(&nats->mutex);
-	nats->entries = entries;
-	nats->count = nats->first_unanswered = count;
-	memset(nats->unanswered, 0, (size_t) count * sizeof(natsMsg *));
-	pthread_mutex_unlock(&nats->mutex);
+	return round.awaited == 0 || await_replies(nats, &round);
 }
 
 static bool
 nats_deliver(BlockingSink *sink, BatchEntry *entries, int count)
 {
 	NatsSink *nats = (NatsSink *) sink;
-	bool is_sent = true;
-	bool is_usable;
 
-	set_batch(nats, entries, count);
-	for (int i = 0; is_sent && i < count; i++)
-		is_sent = publish(nats, i);
-	is_usable = is_sent && await_answers(nats);
-	set_batch(nats, NULL, 0);
+	for (int i = 0; i < count; i++)
+		entries[i].event->sink_number = NOT_AWAITED;
 
-	for (int i = 0; is_sent && i < count && !natsConnection_IsClosed(nats->connection); i++)
+	/* The second round sends again, without their ids, the messages whose ids were in the way. */
+	for (int round = 0; round < 2; round++)
 	{
-		if (entries[i].outcome == OUTCOME_OPEN && !explain_silence(nats, &entries[i], count - i))
+		if (!send_round(nats, entries, count))
 			return false;
 	}
-	return is_usable;
+	for (int i = 0; i < count; i++)
+		entry_fail(&entries[i], OUTCOME_IN_DOUBT, "the stream's ack has no sequence number");
+	return true;
 }
 
 static void
@@ -429,13 +317,10 @@ nats_destroy(BlockingSink *sink)
 {
 	NatsSink *nats = (NatsSink *) sink;
 
-	/* No callback runs once the library is closed. */
 	natsOptions_Destroy(nats->options);
-	nats_CloseAndWait(CLOSE_WAIT_MS);
-	pthread_cond_destroy(&nats->changed);
-	pthread_mutex_destroy(&nats->mutex);
 	text_free(&nats->name);
-	text_free(&nats->value);
+	text_free(&nats->text);
+	nats_ReleaseThreadMemory();
 }
 
 static void
@@ -458,7 +343,7 @@ set_servers(natsOptions *options, const Url *url)
 
 		text_reset(&server);
 		appendStringInfo(&server, "nats://%s%s%s:%d", is_ipv6 ? "[" : "", host->name, is_ipv6 ? "]" : "",
-					  host->port ? host->port : DEFAULT_PORT);
+						 host->port ? host->port : DEFAULT_PORT);
 		servers[i] = server.data;
 	}
 	check_option(natsOptions_SetServers(options, servers, url->host_count), "the hosts");
@@ -509,8 +394,12 @@ set_tls(natsOptions *options, Url *url)
 Sink *
 nats_sink_open(const char *text, const SinkOptions *sink_options)
 {
-	static const BlockingMethods methods = {nats_connect, nats_deliver, nats_disconnect, nats_destroy,
-											nats_is_stale, nats_interrupt};
+	static const BlockingMethods methods = {.connect = nats_connect,
+											.deliver = nats_deliver,
+											.disconnect = nats_disconnect,
+											.destroy = nats_destroy,
+											.is_stale = nats_is_stale,
+											.interrupt = nats_interrupt};
 	NatsSink *nats = pg_malloc0(sizeof(NatsSink));
 	Url *url = &nats->base.url;
 	const char *problem;
@@ -519,7 +408,7 @@ nats_sink_open(const char *text, const SinkOptions *sink_options)
 	url_parse(text, url);
 	broker_check_no_path(url, "subject");
 	nats->subject = url_template(url, "subject");
-	problem = check_subject(template_expand(&nats->name, nats->subject, "t"));
+	problem = nats_check_subject(template_expand(&nats->name, nats->subject, "t"));
 	if (problem != NULL)
 		bad_setting("--sink parameter \"subject\" cannot be a subject: %s", problem);
 
@@ -534,12 +423,11 @@ nats_sink_open(const char *text, const SinkOptions *sink_options)
 	natsOptions_SetName(options, "outbox-relay");
 	natsOptions_SetTimeout(options, sink_options->timeout_ms);
 	natsOptions_SetWriteDeadline(options, sink_options->timeout_ms);
-	natsOptions_SetClosedCB(options, on_closed, nats);
-	natsOptions_SetErrorHandler(options, on_error, nats);
+	natsOptions_SetErrorHandler(options, on_error, NULL);
 	nats->options = options;
-	nats_ReleaseThreadMemory();
+	nats->next_number = 1;
 
-	pthread_mutex_init(&nats->mutex, NULL);
-	pthread_cond_init(&nats->changed, NULL);
-	return blocking_start(&nats->base, &methods, sink_options);
+	/* jansson would do this when it is first used, which may be on two threads at once. */
+	json_object_seed(0);
+	return blocking_open(&nats->base, &methods, sink_options);
 }

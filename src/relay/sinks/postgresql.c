@@ -11,6 +11,7 @@
  */
 #include "postgres_fe.h"
 
+#include "relay/broker.h"
 #include "relay/connection.h"
 #include "relay/loop.h"
 #include "relay/sink.h"
@@ -285,12 +286,8 @@ postgresql_flush(Sink *sink)
 static void
 retry_in_halves(PostgresqlSink *target)
 {
-	Event *event;
-
 	target->transaction_limit = target->sent.length / 2;
-	while ((event = queue_pop(&target->waiting)) != NULL)
-		queue_push(&target->sent, event);
-	target->waiting = target->sent;
+	queue_prepend(&target->waiting, target->sent);
 	target->sent = (EventQueue){0};
 }
 

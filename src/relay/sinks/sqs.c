@@ -2,8 +2,6 @@
  * sqs.c
  *	  The sink for Amazon SQS: SendMessageBatch in the JSON protocol, signed by
  *	  libcurl. Each entry is confirmed by its own success, never by the status.
- *
- * Credentials come from the environment or a file, and from nowhere else.
  */
 #include "postgres_fe.h"
 
@@ -13,7 +11,7 @@
 #include "relay/broker.h"
 #include "relay/cloudevents.h"
 #include "relay/http_client.h"
-#include "relay/secret.h"
+#include "relay/sinks/sqs_credentials.h"
 
 #define DEFAULT_REQUESTS 16
 #define MAX_ENTRIES 10
@@ -46,10 +44,8 @@ typedef struct SqsSink
 	StringInfoData endpoint;
 	char *account;
 	const char *queue;
-	StringInfoData signing; /* the scope, as libcurl wants it */
-	char *access_key;
-	char *secret_key;
-	char *session_token;
+	char *region;
+	AwsCredentials *credentials;
 
 	HttpClient *client;
 	SqsBatch *batches; /* oldest first */
@@ -72,14 +68,6 @@ is_queue_name(const char *queue)
 	size_t length = strspn(queue, NAME_CHARACTERS);
 
 	return length > 0 && strlen(queue) <= MAX_QUEUE_NAME_BYTES && (queue[length] == '\0' || is_fifo(queue));
-}
-
-static bool
-is_printable_ascii(const char *text)
-{
-	while (*text > ' ' && *text <= '~')
-		text++;
-	return *text == '\0';
 }
 
 /* SQS allows neither U+FFFE nor U+FFFF. They can stand only in a JSON string, which can escape them. */
@@ -170,7 +158,8 @@ add_event(SqsSink *sqs, Event *event, bool alone)
 
 	if (!is_queue_name(queue))
 	{
-		sink_cannot_carry(event, "\"%s\" cannot name an SQS queue: a name has up to %d letters, digits, \"_\" and \"-\"",
+		sink_cannot_carry(event,
+						  "\"%s\" cannot name an SQS queue: a name has up to %d letters, digits, \"_\" and \"-\"",
 						  queue, MAX_QUEUE_NAME_BYTES);
 		return;
 	}
@@ -187,7 +176,9 @@ add_event(SqsSink *sqs, Event *event, bool alone)
 	text_append_json_string(&batch->body, sqs->message.data);
 	if (is_fifo(queue))
 	{
-		appendStringInfo(&batch->body, ",\"MessageDeduplicationId\":\"%s\",\"MessageGroupId\":", event->id);
+		appendStringInfoString(&batch->body, ",\"MessageDeduplicationId\":\"");
+		event_append_deduplication_id(&batch->body, event);
+		appendStringInfoString(&batch->body, "\",\"MessageGroupId\":");
 		append_group_id(&batch->body, event);
 	}
 	appendStringInfoChar(&batch->body, '}');
@@ -204,8 +195,14 @@ report(SqsSink *sqs, SqsBatch *batch, long index, Outcome outcome, const char *c
 	if (batch->events[index] == NULL)
 		return;
 	text_reset(&reason);
+
+	/* Past its first line, a message about a signature quotes the request, with the session token. */
 	if (outcome != OUTCOME_CONFIRMED)
-		appendStringInfo(&reason, "queue \"%s\": %s%s%s", batch->queue, code, *message ? ": " : "", message);
+	{
+		initStringInfo(&reason);
+		appendStringInfo(&reason, "queue \"%s\": %s%s%.*s", batch->queue, code, *message ? ": " : "",
+						 (int) strcspn(message, "\n"), message);
+	}
 	broker_report(batch->events[index], outcome, sqs->endpoint.data, reason.data);
 	batch->events[index] = NULL;
 	text_free(&reason);
@@ -233,9 +230,9 @@ outcome_of_code(const SqsSink *sqs, const char *code, Outcome otherwise)
 	if (strstr(code, "Throttl"))
 		return OUTCOME_DOWN;
 	if (strstr(code, "QueueDoesNotExist") || strstr(code, "NonExistentQueue"))
-		return route_outcome(sqs->queue, OUTCOME_REFUSED);
+		return outcome_for_name(sqs->queue, OUTCOME_REFUSED);
 	if (strstr(code, "AccessDenied") || strstr(code, "Kms") || strstr(code, "KMS"))
-		return route_outcome(sqs->queue, OUTCOME_IN_DOUBT);
+		return outcome_for_name(sqs->queue, OUTCOME_IN_DOUBT);
 	return otherwise;
 }
 
@@ -282,8 +279,9 @@ report_failed_request(SqsSink *sqs, SqsBatch *batch, long status, const json_t *
 		for (int i = 0; i < batch->count; i++)
 			add_event(sqs, batch->events[i], true);
 	}
-	else if (strstr(code, "ExpiredToken"))
-		sink_fatal(&sqs->sink, "%s: AWS_SESSION_TOKEN has expired: start the relay with fresh credentials", sqs->endpoint.data);
+	else if (strstr(code, "ExpiredToken") && !aws_credentials_expire(sqs->credentials))
+		sink_fatal(&sqs->sink, "%s: AWS_SESSION_TOKEN has expired: start the relay with fresh credentials",
+				   sqs->endpoint.data);
 	else
 		report_the_rest(sqs, batch, is_about_a_message ? OUTCOME_REFUSED : outcome_of_code(sqs, code, OUTCOME_DOWN),
 						summary.data, message);
@@ -312,25 +310,27 @@ static void
 configure_request(void *owner, CURL *curl)
 {
 	SqsSink *sqs = owner;
+	char *scope = psprintf("aws:amz:%s:sqs", sqs->region);
 
-	if (curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, sqs->signing.data) != CURLE_OK)
+	if (curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope) != CURLE_OK)
 		sink_fatal(&sqs->sink, "this libcurl cannot sign requests for AWS");
-	curl_easy_setopt(curl, CURLOPT_USERNAME, sqs->access_key);
-	curl_easy_setopt(curl, CURLOPT_PASSWORD, sqs->secret_key);
+	free(scope);
 }
 
 static void
-post_batch(SqsSink *sqs, SqsBatch *batch)
+post_batch(SqsSink *sqs, SqsBatch *batch, const AwsKeys *keys)
 {
 	HttpRequest *request = http_begin(sqs->client);
 
 	batch->is_closed = batch->is_posted = true;
 	sqs->posted++;
 	appendStringInfoString(&batch->body, "]}");
+	curl_easy_setopt(request->curl, CURLOPT_USERNAME, keys->access_key);
+	curl_easy_setopt(request->curl, CURLOPT_PASSWORD, keys->secret_key);
 	http_add_header(request, "Content-Type", "application/x-amz-json-1.0");
 	http_add_header(request, "X-Amz-Target", "AmazonSQS.SendMessageBatch");
-	if (sqs->session_token != NULL)
-		http_add_header(request, "X-Amz-Security-Token", sqs->session_token);
+	if (keys->session_token != NULL)
+		http_add_header(request, "X-Amz-Security-Token", keys->session_token);
 	http_post(request, batch->body.data, batch->body.len, batch);
 }
 
@@ -347,15 +347,33 @@ sqs_flush(Sink *sink)
 
 	for (SqsBatch *batch = sqs->batches; batch != NULL && sqs->posted < sqs->max_posted; batch = batch->next)
 	{
-		if (!batch->is_posted)
-			post_batch(sqs, batch);
+		const AwsKeys *keys;
+
+		if (batch->is_posted)
+			continue;
+		keys = aws_credentials_get(sqs->credentials);
+		if (keys == NULL)
+			return;
+		post_batch(sqs, batch, keys);
 	}
 }
 
 static void
 sqs_collect(Sink *sink)
 {
-	http_client_collect(((SqsSink *) sink)->client);
+	SqsSink *sqs = (SqsSink *) sink;
+	const char *failure;
+
+	http_client_collect(sqs->client);
+	failure = aws_credentials_collect(sqs->credentials);
+	for (SqsBatch *batch = sqs->batches, *next; failure != NULL && batch != NULL; batch = next)
+	{
+		next = batch->next;
+		if (batch->is_posted)
+			continue;
+		report_the_rest(sqs, batch, OUTCOME_DOWN, failure, "");
+		remove_batch(sqs, batch);
+	}
 }
 
 static void
@@ -364,17 +382,15 @@ sqs_close(Sink *sink)
 	SqsSink *sqs = (SqsSink *) sink;
 
 	http_client_destroy(sqs->client);
+	aws_credentials_close(sqs->credentials);
 	while (sqs->batches != NULL)
 		remove_batch(sqs, sqs->batches);
 	url_free(&sqs->url);
 	text_free(&sqs->endpoint);
-	text_free(&sqs->signing);
 	text_free(&sqs->name);
 	text_free(&sqs->message);
 	free(sqs->account);
-	free(sqs->access_key);
-	free(sqs->secret_key);
-	free(sqs->session_token);
+	free(sqs->region);
 	free(sqs);
 }
 
@@ -390,8 +406,8 @@ read_queue(SqsSink *sqs)
 	sqs->queue = path + account_length + 1;
 	if (!is_queue_name(template_expand(&sqs->name, sqs->queue, "t")))
 		bad_setting("the queue's name in the sqs URL has up to %d letters, digits, \"_\" and \"-\", "
-						  "may hold {topic}, and may end in \".fifo\"",
-			  MAX_QUEUE_NAME_BYTES);
+					"may hold {topic}, and may end in \".fifo\"",
+					MAX_QUEUE_NAME_BYTES);
 }
 
 /* Amazon's hosts are sqs.REGION.amazonaws.com, and variations on that. */
@@ -414,20 +430,7 @@ read_region(SqsSink *sqs)
 	length = region ? strspn(region, NAME_CHARACTERS) : 0;
 	if (length == 0 || region[length] != end)
 		bad_setting("the sqs sink needs a region, such as eu-west-1: add ?region= or set AWS_REGION");
-	text_reset(&sqs->signing);
-	appendStringInfo(&sqs->signing, "aws:amz:%.*s:sqs", (int) length, region);
-}
-
-static char *
-read_credential(const SinkOptions *options, const char *variable, bool is_required)
-{
-	char *value = secret_read(options, variable);
-
-	if (value == NULL && is_required)
-		bad_setting("the sqs sink needs %s or %s_FILE; it looks for credentials nowhere else", variable, variable);
-	if (value != NULL && !is_printable_ascii(value))
-		bad_setting("%s holds a space or another character that no credential has", variable);
-	return value;
+	sqs->region = pnstrdup(region, length);
 }
 
 Sink *
@@ -445,13 +448,12 @@ sqs_sink_open(const char *text, const SinkOptions *options)
 	read_queue(sqs);
 	read_region(sqs);
 	text_reset(&sqs->endpoint);
-	appendStringInfo(&sqs->endpoint, "%s://%s", url_boolean(&sqs->url, "tls", true) ? "https" : "http", sqs->url.host_list);
+	appendStringInfo(&sqs->endpoint, "%s://%s", url_boolean(&sqs->url, "tls", true) ? "https" : "http",
+					 sqs->url.host_list);
 	settings.url = sqs->endpoint.data;
 	settings.ca_file = broker_file(&sqs->url, "ca_file");
 	url_check_all_used(&sqs->url);
-	sqs->access_key = read_credential(options, "AWS_ACCESS_KEY_ID", true);
-	sqs->secret_key = read_credential(options, "AWS_SECRET_ACCESS_KEY", true);
-	sqs->session_token = read_credential(options, "AWS_SESSION_TOKEN", false);
+	sqs->credentials = aws_credentials_open(options, sqs->url.hosts[0].name, sqs->region, settings.ca_file);
 
 	settings.max_connections = sqs->max_posted = options->concurrency ? options->concurrency : DEFAULT_REQUESTS;
 	sqs->client = http_client_create(&settings);

@@ -28,6 +28,7 @@ def answer_without_delay():
 class Cluster:
     def __init__(self, brokers):
         self.brokers = range(1, brokers + 1)
+        self.may_create = []
         conf = ctypes.c_void_p(library.rd_kafka_conf_new())
         library.rd_kafka_conf_set(conf, b'log_level', b'0', None, 0)
         owner = ctypes.c_void_p(library.rd_kafka_new(0, conf, None, 0))
@@ -36,6 +37,9 @@ class Cluster:
 
     def addresses(self):
         return library.rd_kafka_mock_cluster_bootstraps(self.handle).decode()
+
+    def library_version(self):
+        return library.rd_kafka_version()
 
     def create_topic(self, name, partitions):
         library.rd_kafka_mock_topic_create(self.handle, name.encode(), partitions, len(self.brokers))
@@ -57,7 +61,12 @@ class Cluster:
 
     def add_front(self, certificates, user, password):
         """For a cluster of one broker.  Returns the port."""
-        return kafka_front.start(int(self.addresses().split(':')[1]), certificates, user, password)
+        return kafka_front.start(int(self.addresses().split(':')[1]), certificates, user, password,
+                                 self.may_create)
+
+    def was_asked_to_create_topics(self):
+        """Through the front."""
+        return int(any(self.may_create))
 
 
 if __name__ == '__main__':

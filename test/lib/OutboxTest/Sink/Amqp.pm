@@ -77,6 +77,29 @@ sub declare
 	return $self->{client}->call(declare => @arguments);
 }
 
+# Raises or clears the memory alarm, as "rabbitmqctl set_vm_memory_high_watermark" does, but listens on no port.
+sub set_memory_alarm
+{
+	my ($self, $is_on) = @_;
+	my $watermark = $is_on ? '0.000001' : '0.9';
+
+	local @ENV{qw(HOME ERL_EPMD_PORT)} = @$self{qw(folder epmd_port)};
+	system_or_bail(qw(erl -sname test@localhost -dist_listen false -start_epmd false -noinput -eval), <<~"END");
+		Call = fun(Module, Function, Arguments) -> rpc:call(rabbit\@localhost, Module, Function, Arguments) end,
+		ok = Call(vm_memory_monitor, set_vm_memory_high_watermark, [$watermark]),
+		Call(rabbit_alarm, get_alarms, []),
+		halt().
+		END
+	return;
+}
+
+sub connections_so_far
+{
+	my ($self) = @_;
+
+	return scalar(() = $self->{server}->output =~ /has a client-provided name: outbox-relay/g);
+}
+
 # All that the queue has held, as { id, key, body } with the properties.
 sub messages
 {

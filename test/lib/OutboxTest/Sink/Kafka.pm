@@ -24,7 +24,8 @@ sub stop          { my ($self) = @_; return $self->{server}->call('stop') }
 sub start         { my ($self) = @_; return $self->{server}->call('start') }
 sub refused_event { return (payload => q{to_jsonb(repeat('x', 1100000))}) }
 
-# As { id, key, body, partition, headers }.  kcat does not quote headers, so their values must not hold ",name=".
+# As { id, key, body, partition, timestamp, headers }; a tombstone's body is undef.
+# kcat does not quote headers, so their values must not hold ",name=".
 sub records
 {
 	my ($self, $topic) = @_;
@@ -33,12 +34,12 @@ sub records
 	IPC::Run::run(
 		[
 			qw(kcat -C -e -q -F /dev/null -X fetch.wait.max.ms=10 -b), $self->{address},
-			'-t', $topic, '-f', '%p %K %S %h\n%k%s'
+			'-t', $topic, '-f', '%p %T %K %S %h\n%k%s'
 		],
 		'>', \my $output) or croak 'kcat failed';
-	while ($output =~ /\G(\d+) (-?\d+) (\d+) (.*)\n/gc)
+	while ($output =~ /\G(\d+) (-?\d+) (-?\d+) (-?\d+) (.*)\n/gc)
 	{
-		my ($partition, $key_bytes, $body_bytes, $headers) = ($1, $2, $3, $4);
+		my ($partition, $timestamp, $key_bytes, $body_bytes, $headers) = ($1, $2, $3, $4, $5);
 		my %headers = map { split /=/, $_, 2 } split /,(?=[\w-]+=)/, $headers;
 		my $key     = $key_bytes < 0 ? undef : substr $output, pos $output, $key_bytes;
 		my $body_at = pos($output) + length($key // '');
@@ -47,11 +48,12 @@ sub records
 		  {
 			id        => $headers{ce_id},
 			key       => $key,
-			body      => substr($output, $body_at, $body_bytes),
+			body      => $body_bytes < 0 ? undef : substr($output, $body_at, $body_bytes),
+			timestamp => $timestamp,
 			partition => $partition,
 			headers   => \%headers
 		  };
-		pos($output) = $body_at + $body_bytes;
+		pos($output) = $body_at + length($records[-1]{body} // '');
 	}
 	return @records;
 }

@@ -33,7 +33,7 @@ sub server        { my ($self) = @_; return $self->{server} }
 sub port          { my ($self) = @_; return $self->{port} }
 sub url           { my ($self) = @_; return "nats://127.0.0.1:$self->{port}" }
 sub stop          { my ($self) = @_; return $self->{server}->stop }
-sub refused_event { return (topic => q{'no-stream'}) }
+sub refused_event { return (payload => q{to_jsonb(repeat('x', 1100000))}) }
 
 sub start
 {
@@ -66,6 +66,32 @@ sub _request
 		croak $line                                 if $line =~ /^-ERR/;
 	}
 	croak 'the NATS server hung up';
+}
+
+# Plays a stream that takes this subject.  For each answer it waits for a message; it returns their Nats-Msg-Id.
+sub answer_as_stream
+{
+	my ($self, $subject, $start, @answers) = @_;
+	my $socket = wait_for_port(@$self{qw(server port)});
+	my @ids;
+
+	local $SIG{ALRM} = sub { croak "no message for $subject" };
+	alarm $PostgreSQL::Test::Utils::timeout_default;
+	print {$socket} qq(CONNECT {"verbose": false, "headers": true}\r\nSUB $subject 1\r\nPING\r\n);
+	while (@answers && (my $line = readline $socket))
+	{
+		$start->()                 if $line =~ /^PONG/;
+		print {$socket} "PONG\r\n" if $line =~ /^PING/;
+		my ($reply_to, $bytes) = $line =~ /^HMSG \S+ 1 (\S+) \d+ (\d+)/ or next;
+		my $answer = shift @answers;
+
+		read($socket, my $message, $bytes);
+		push @ids, $message =~ /^Nats-Msg-Id: ?(\S+)/m ? $1 : undef;
+		print {$socket} "PUB $reply_to " . length($answer) . "\r\n$answer\r\n";
+	}
+	alarm 0;
+	$self->{players}{$subject} = $socket;
+	return @ids;
 }
 
 sub add_stream
