@@ -48,7 +48,8 @@ SELECT try(format(statement, :'id', :'debit')) FROM unnest(ARRAY[
 -- Past the timeout.
 SELECT outbox.begin_global('2pc', '1 us') AS late \gset
 SELECT try(format('SELECT outbox.enlist(%L, ''a'')', :'late'));
-SELECT outbox.decide(:'late', 'commit');
+SELECT try(format('SELECT outbox.decide(%L, ''commit'')', :'late'));
+SELECT outbox.decide(:'late', 'abort');
 SELECT outbox.begin_global('2pc', '1 us') AS late \gset
 CALL outbox.maintain();
 SELECT decision, state, timed_out FROM outbox.global_transactions WHERE id = :'late';
@@ -196,7 +197,7 @@ SELECT state FROM outbox.global_transactions WHERE id = :'id';
 SELECT count(*) FROM outbox.prepared;
 DROP ROLE regress_2pc_app, regress_2pc_admin;
 
--- A failover took the prepare back, and the new primary has not reached its id.  Only a commit is split by that.
+-- A failover took the prepare back, and the new primary has not reached its id.  Nothing is known then.
 CREATE TABLE lost AS SELECT wanted, id, outbox.enlist(id, 'lost') AS gid
 	FROM unnest('{abort,commit}'::text[]) wanted, outbox.begin_global('2pc', length(wanted) * interval '1 hour') id;
 SELECT min(gid) AS first, max(gid) AS second FROM lost \gset

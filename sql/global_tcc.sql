@@ -70,7 +70,7 @@ SELECT try(format('SELECT outbox.decide(%L, ''commit'')', :'id'));
 UPDATE outbox.global_transaction SET deadline = now() WHERE id = :'id';
 CALL outbox.maintain();
 SELECT outbox.vote(:'silent', true);
-SELECT outbox.decide(:'id', 'commit');
+SELECT try(format('SELECT outbox.decide(%L, ''commit'')', :'id'));
 SELECT topic, type FROM command WHERE global_id = :'id' ORDER BY topic;
 
 -- An unanswered one is never purged, and an operator can close it.

@@ -4,13 +4,13 @@
  */
 #include "postgres.h"
 
+#include "commands/command.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/ids.h"
 #include "core/names.h"
 #include "core/store.h"
 #include "events/publish.h"
-#include "commands/command.h"
 #include "utils/builtins.h"
 
 #define COMMAND_ID_BYTES 16
@@ -27,7 +27,8 @@ command_id_generate(void)
 }
 
 void
-command_begin(JsonObject *command, const char *phase, const text *command_id, TimestampTz issued_at, const char *reply_to)
+command_begin(JsonObject *command, const char *phase, const text *command_id, TimestampTz issued_at,
+			  const char *reply_to)
 {
 	json_begin(command);
 	json_add_cstring(command, "phase", phase);
@@ -39,8 +40,9 @@ command_begin(JsonObject *command, const char *phase, const text *command_id, Ti
 void
 command_send(const text *topic, Jsonb *command)
 {
-	Event event = {.topic = topic, .type = json_member_text(&command->root, "phase"), .payload = JsonbPGetDatum(command)};
+	Event event = {.topic = topic, .payload = JsonbPGetDatum(command)};
 
+	event.type = json_member_text(&command->root, "phase");
 	(void) event_publish(&event);
 }
 
@@ -67,7 +69,8 @@ arg_command(FunctionCallInfo fcinfo, int n)
 	command.reply_to = command_text(command.body, "reply_to", MAX_NAME_BYTES);
 
 	/* Or else a command could make its participant publish to any topic. */
-	if (!text_has_prefix(command.reply_to, REPLY_TOPIC_PREFIX) || VARSIZE_ANY_EXHDR(command.reply_to) == strlen(REPLY_TOPIC_PREFIX))
+	if (!text_has_prefix(command.reply_to, REPLY_TOPIC_PREFIX) ||
+		VARSIZE_ANY_EXHDR(command.reply_to) == strlen(REPLY_TOPIC_PREFIX))
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("reply_to %s is not a topic under \"%s\"", quoted(command.reply_to), REPLY_TOPIC_PREFIX),

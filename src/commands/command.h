@@ -44,11 +44,12 @@ typedef struct Reply
 typedef void (*ReplyHandler)(const Reply *reply);
 
 /*
- * The body of a maintenance step: hands a batch of replies on that topic to the
- * handler, each in a subtransaction, and says whether more may be due.  Malformed
- * ones are dropped.  A reply whose handler raised an error comes again later.
+ * The body of a maintenance task: hands a batch of replies on that topic to the
+ * handler, each in a subtransaction, and returns how many it took.  Malformed
+ * ones are dropped.  A reply whose handler raised an error comes again later,
+ * and health reports it, unless the error was only that a lock was taken.
  */
-extern bool replies_apply(const char *reply_topic, ReplyHandler handler);
+extern int replies_apply(const char *reply_topic, ReplyHandler handler);
 
 /* At a participant: a command that can be answered. */
 typedef struct ReceivedCommand
@@ -58,6 +59,7 @@ typedef struct ReceivedCommand
 	text *reply_to;
 } ReceivedCommand;
 
+/* Reads a jsonb argument that must be a command; else 22023. */
 extern ReceivedCommand arg_command(FunctionCallInfo fcinfo, int n);
 
 /* A member that must be a string of 1 to max_bytes bytes; else 22023 or 54000. */

@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
-#include "access/twophase.h"
 #include "access/xact.h"
+#include "commands/branch_id.h"
+#include "commands/coordinator.h"
+#include "commands/identity.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/errors.h"
@@ -13,64 +15,43 @@
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/store.h"
-#include "core/testing.h"
-#include "commands/command.h"
-#include "commands/coordinator.h"
-#include "commands/identity.h"
-#include "twophase/participant.h"
-#include "tcc/tcc.h"
 
-#define SELECT_GLOBAL "SELECT protocol, decision, deadline, coordinator = $2 FROM outbox.global_transaction WHERE id = $1"
+#define MAX_PROTOCOLS 2
 
-const char *const protocol_names[] = {"2pc", "tcc", NULL};
+#define SELECT_GLOBAL \
+	"SELECT protocol, decision, deadline, coordinator = $2 FROM outbox.global_transaction WHERE id = $1"
+
 const char *const decision_names[] = {"commit", "abort", NULL};
 
-/* The first subtransaction, not rolled back, that wrote a 2PC record. */
-static SubTransactionId record_writer = InvalidSubTransactionId;
+static const Protocol *protocols[MAX_PROTOCOLS + 1];
+static const char *protocol_names[MAX_PROTOCOLS + 1];
 
-static void
-transaction_event(XactEvent event, void *arg)
+void
+protocol_register(const Protocol *protocol)
 {
-	if (event == XACT_EVENT_PRE_PREPARE && record_writer != InvalidSubTransactionId)
-		ereport(ERROR,
-				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
-				 errmsg("cannot prepare a transaction that holds the record of a 2PC transaction"),
-				 errdetail("Nobody could see the record until this transaction ended, and only the record could end it."),
-				 errhint("Commit begin_global(), enlist() and decide(), and do each branch's work in a transaction of its own.")));
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		record_writer = InvalidSubTransactionId;
+	int n = 0;
+
+	while (protocols[n] != NULL)
+		n++;
+	if (n == MAX_PROTOCOLS)
+		elog(ERROR, "too many commit protocols");
+	protocols[n] = protocol;
+	protocol_names[n] = protocol->name;
 }
 
-static void
-subtransaction_event(SubXactEvent event, SubTransactionId subtransaction, SubTransactionId parent, void *arg)
+const Protocol *const *
+protocols_registered(void)
 {
-	if (event == SUBXACT_EVENT_ABORT_SUB && record_writer >= subtransaction)
-		record_writer = InvalidSubTransactionId;
-}
-
-static void
-forbid_prepare(void)
-{
-	static bool registered = false;
-
-	if (!registered)
-	{
-		RegisterXactCallback(transaction_event, NULL);
-		RegisterSubXactCallback(subtransaction_event, NULL);
-		registered = true;
-	}
-	if (record_writer == InvalidSubTransactionId)
-		record_writer = GetCurrentSubTransactionId();
+	return protocols;
 }
 
 /* A branch that a crash took off the record would be left out of the decision. */
 void
 global_must_commit(const GlobalRecord *global)
 {
-	if (!TEST_DISABLED("global_sync_commit"))
-		ForceSyncCommit();
-	if (global->protocol == PROTOCOL_2PC)
-		forbid_prepare();
+	ForceSyncCommit();
+	if (global->protocol->record_written != NULL)
+		global->protocol->record_written();
 }
 
 static GlobalRecord
@@ -82,11 +63,13 @@ fetch_global(const char *query, const pg_uuid_t *id)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("global transaction %s does not exist", uuid_to_cstring(id)),
-				 errhint("Give an id that outbox.begin_global() returned in this database. A finished one is purged after its retention.")));
+				 errhint("Give an id that outbox.begin_global() returned in this database. "
+						 "A finished one is purged after its retention.")));
 	return (GlobalRecord){
 		.id = id,
-		.protocol = check_choice(sql_datum(row, 0, 0), "protocol", protocol_names),
-		.decision = sql_isnull(row, 0, 1) ? DECISION_NONE : check_choice(sql_datum(row, 0, 1), "decision", decision_names),
+		.protocol = protocols[check_choice(sql_datum(row, 0, 0), "protocol", protocol_names)],
+		.decision = sql_isnull(row, 0, 1) ? DECISION_NONE
+										  : check_choice(sql_datum(row, 0, 1), "decision", decision_names),
 		.deadline = sql_time(row, 0, 2),
 		.inherited = !sql_bool(row, 0, 3),
 	};
@@ -101,13 +84,13 @@ global_read(const pg_uuid_t *id)
 GlobalRecord
 global_lock(const pg_uuid_t *id)
 {
-	return fetch_global(TEST_DISABLED("global_lock") ? SELECT_GLOBAL : SELECT_GLOBAL " FOR UPDATE", id);
+	return fetch_global(SELECT_GLOBAL " FOR UPDATE", id);
 }
 
 void
 global_require_own(const GlobalRecord *global)
 {
-	(void) coordinator_require();
+	coordinator_require_on();
 	if (global->inherited)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
@@ -120,7 +103,7 @@ PG_FUNCTION_INFO_V1(outbox_begin_global);
 Datum
 outbox_begin_global(PG_FUNCTION_ARGS)
 {
-	Protocol protocol = arg_choice(fcinfo, 0, "protocol", protocol_names);
+	const Protocol *protocol = protocols[arg_choice(fcinfo, 0, "protocol", protocol_names)];
 	int64 timeout = arg_duration(fcinfo, 1, "timeout");
 	TimestampTz now = GetCurrentTimestamp();
 	pg_uuid_t *id = palloc(sizeof(pg_uuid_t));
@@ -129,20 +112,24 @@ outbox_begin_global(PG_FUNCTION_ARGS)
 	require_writable("begin_global");
 
 	uuid_generate(id, now);
-	sql_run("INSERT INTO outbox.global_transaction (id, coordinator, protocol, begun_at, deadline) VALUES ($1, $2, $3, $4, $5)",
-			SQL_UUID(id), SQL_CSTRING(coordinator_require()), SQL_CSTRING(protocol_names[protocol]), SQL_TIME(now), SQL_TIME(now + timeout));
-	if (protocol == PROTOCOL_2PC)
-		forbid_prepare();
+	sql_run("INSERT INTO outbox.global_transaction (id, coordinator, protocol, begun_at, deadline)"
+			" VALUES ($1, $2, $3, $4, $5)",
+			SQL_UUID(id), SQL_CSTRING(coordinator_fingerprint_to_write()), SQL_CSTRING(protocol->name),
+			SQL_TIME(now), SQL_TIME(now + timeout));
+	if (protocol->record_written != NULL)
+		protocol->record_written();
 	PG_RETURN_UUID_P(id);
 }
 
 /* The id of a branch that is enlisted already, or NULL. */
 static text *
-find_branch(const GlobalRecord *global, const text *branch, const Participant *participant, Datum params)
+find_branch(const GlobalRecord *global, const text *branch, const NewBranch *wanted)
 {
-	SqlResult *known = sql_run_latest("SELECT branch_id, participant = $3, params IS NOT DISTINCT FROM $4"
+	SqlResult *known = sql_run_latest("SELECT branch_id, participant = coalesce($3, ''),"
+									  " params IS NOT DISTINCT FROM $4"
 									  " FROM outbox.global_branch WHERE global_id = $1 AND branch = $2",
-									  SQL_UUID(global->id), SQL_TEXT(branch), SQL_CSTRING(participant->server), SQL_JSONB(params));
+									  SQL_UUID(global->id), SQL_TEXT(branch), SQL_TEXT(wanted->participant),
+									  SQL_JSONB(wanted->params));
 
 	if (known->count == 0)
 		return NULL;
@@ -162,34 +149,10 @@ check_open(const GlobalRecord *global)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 				 errmsg("global transaction %s takes no more branches", uuid_to_cstring(global->id)),
-				 global->decision != DECISION_NONE ? errdetail("Its decision is %s.", decision_names[global->decision])
-												   : errdetail("It has timed out."),
+				 global->decision == DECISION_NONE ? errdetail("It has timed out.")
+												   : errdetail("Its decision is %s.", decision_names[global->decision]),
 				 errhint("Start another with outbox.begin_global().")));
 	global_require_own(global);
-}
-
-/* A branch that could never be resolved is refused before it prepares. */
-static void
-check_participant(const Participant *participant)
-{
-	if (!participant_is_local(participant))
-		(void) participant_options(participant);
-	else if (max_prepared_xacts == 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("prepared transactions are disabled on this server"),
-				 errhint("Set max_prepared_transactions above zero and restart the server.")));
-}
-
-/* A counter in place of the random part would repeat after a restore. */
-static text *
-new_branch_id(const GlobalRecord *global)
-{
-	uint32 suffix[2];
-
-	random_bytes(suffix, sizeof(suffix));
-	return cstring_to_text(psprintf(BRANCH_ID_PREFIX "%s_%s_%08x%08x",
-									coordinator_fingerprint(), uuid_to_cstring(global->id), suffix[0], suffix[1]));
 }
 
 PG_FUNCTION_INFO_V1(outbox_enlist);
@@ -197,34 +160,31 @@ Datum
 outbox_enlist(PG_FUNCTION_ARGS)
 {
 	pg_uuid_t *id = DatumGetUUIDP(arg_required(fcinfo, 0, "global_id"));
-	text *branch = arg_name(fcinfo, 1, "branch");
-	text *name = arg_name_or_null(fcinfo, 2, "participant");
-	Datum params = arg_payload_or_null(fcinfo, 3, "params");
-	Participant participant = {name == NULL ? "" : text_to_cstring(name), GetUserNameFromId(GetUserId(), false)};
+	text *name = arg_name(fcinfo, 1, "branch");
+	NewBranch branch = {.role = GetUserNameFromId(GetUserId(), false)};
 	GlobalRecord global;
-	text *branch_id;
+	TimestampTz now;
 
+	branch.participant = arg_name_or_null(fcinfo, 2, "participant");
+	branch.params = arg_payload_or_null(fcinfo, 3, "params");
 	access_require(CAP_COORDINATE, NULL);
 	require_writable("enlist");
 	global = global_lock(id);
 	global_must_commit(&global);
 
-	branch_id = find_branch(&global, branch, &participant, params);
-	if (branch_id != NULL)
-		PG_RETURN_TEXT_P(branch_id);
+	branch.id = find_branch(&global, name, &branch);
+	if (branch.id != NULL)
+		PG_RETURN_TEXT_P(branch.id);
 
 	check_open(&global);
-	branch_id = new_branch_id(&global);
-	if (global.protocol == PROTOCOL_TCC)
-		tcc_check_branch(&global, branch_id, name, params);
-	else
-		check_participant(&participant);
-
+	now = GetCurrentTimestamp();
+	branch.id = branch_id_generate(id, now);
+	global.protocol->check_branch(&global, &branch);
 	sql_run("INSERT INTO outbox.global_branch"
 			" (global_id, branch, branch_id, coordinator, participant, enlisted_by, enlisted_at, params, command_id)"
-			" VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp(), $7, $8)",
-			SQL_UUID(id), SQL_TEXT(branch), SQL_TEXT(branch_id), SQL_CSTRING(coordinator_fingerprint()),
-			SQL_CSTRING(participant.server), SQL_CSTRING(participant.role), SQL_JSONB(params),
-			SQL_TEXT(global.protocol == PROTOCOL_TCC ? command_id_generate() : NULL));
-	PG_RETURN_TEXT_P(branch_id);
+			" VALUES ($1, $2, $3, $4, coalesce($5, ''), $6, $7, $8, $9)",
+			SQL_UUID(id), SQL_TEXT(name), SQL_TEXT(branch.id), SQL_CSTRING(coordinator_fingerprint()),
+			SQL_TEXT(branch.participant), SQL_CSTRING(branch.role), SQL_TIME(now), SQL_JSONB(branch.params),
+			SQL_TEXT(branch.command_id));
+	PG_RETURN_TEXT_P(branch.id);
 }

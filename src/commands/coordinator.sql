@@ -8,21 +8,14 @@ CREATE FUNCTION outbox.enlist(global_id uuid, branch text, participant text DEFA
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_enlist';
 COMMENT ON FUNCTION outbox.enlist IS 'records a branch and returns its id; commit before the branch starts its work';
 
-CREATE FUNCTION outbox.vote(branch_id text, yes boolean)
-RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_vote';
-COMMENT ON FUNCTION outbox.vote IS 'records the outcome of a TCC branch''s Try';
-
 CREATE FUNCTION outbox.decide(global_id uuid, outcome text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_decide';
-COMMENT ON FUNCTION outbox.decide IS 'records ''commit'' or ''abort'' once, and returns the decision that stands';
+COMMENT ON FUNCTION outbox.decide IS
+	'records ''commit'' or ''abort'' once, and returns the decision that stands; a commit that cannot be had is an error';
 
 CREATE PROCEDURE outbox.resolve(global_id uuid DEFAULT NULL, INOUT finished boolean DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resolve';
 COMMENT ON PROCEDURE outbox.resolve IS 'applies the decision to the branches of one global transaction, or of all';
-
-CREATE PROCEDURE outbox.force_resolve(gid text, outcome text, reason text)
-LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_force_resolve';
-COMMENT ON PROCEDURE outbox.force_resolve IS 'ends a prepared transaction of this database by an operator''s logged order';
 
 CREATE FUNCTION outbox.close_global(global_id uuid, reason text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_close_global';

@@ -1,56 +1,58 @@
 /*
  * identity.c
- *	  Which database may act on a global transaction, and the coordinator's settings.
+ *	  Which database may act on a global transaction.
  *
  * A copy of the coordinator would time out what the original has committed.  So
  * each record carries the fingerprint of the database that made it, and only
- * that database acts on it.  Every way of copying changes the fingerprint,
- * except a physical copy: outbox.coordinator is the switch for those.
+ * that database acts on it.  A dump, a template and pg_upgrade change the
+ * fingerprint's identifiers, and a base backup adds a mark; see origin.c.  A disk
+ * snapshot looks like a crash, so outbox.coordinator is the switch for that.
  */
 #include "postgres.h"
 
+#include "commands/identity.h"
+#include "commands/origin.h"
 #include "core/access.h"
 #include "core/errors.h"
 #include "core/intervention.h"
 #include "core/sql.h"
 #include "core/store.h"
-#include "commands/identity.h"
 
-#define MS_PER_HOUR (SECS_PER_HOUR * 1000)
-
-int participant_timeout_ms = 5000;
 int prepared_warning_age_ms = 60000;
-int tcc_resend_interval_ms = 2000;
 static bool coordinator_on = true;
 
 void
 coordinator_define_settings(void)
 {
 	DefineCustomBoolVariable("outbox.coordinator", "Lets this database begin, decide and resolve global transactions.",
-							 "Turn it off in a physical copy of a server that still runs.",
+							 "Turn it off in a disk snapshot of a server that still runs.",
 							 &coordinator_on, coordinator_on, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("outbox.participant_timeout", "How long a 2PC participant has to connect, and to answer a statement.",
-							NULL, &participant_timeout_ms, participant_timeout_ms, 1, MS_PER_HOUR,
-							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
-	DefineCustomIntVariable("outbox.prepared_warning_age", "The age at which health reports a prepared or overdue transaction.",
+	DefineCustomIntVariable("outbox.prepared_warning_age",
+							"The age at which health reports a prepared or overdue transaction.",
 							NULL, &prepared_warning_age_ms, prepared_warning_age_ms, 0, INT_MAX,
 							PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
-	DefineCustomIntVariable("outbox.tcc_resend_interval", "How long a TCC command goes unanswered before it is first sent again.",
-							NULL, &tcc_resend_interval_ms, tcc_resend_interval_ms, 1, MS_PER_HOUR,
-							PGC_SUSET, GUC_UNIT_MS, NULL, NULL, NULL);
 }
 
 /* The table's OID tells a dump that was restored over its own database. */
-const char *
-coordinator_fingerprint(void)
+static const char *
+database_identity(void)
 {
-	if (!coordinator_on)
-		return "";
 	return psprintf(UINT64_FORMAT ".%u.%u", GetSystemIdentifier(), MyDatabaseId, store_lookup("global_transaction"));
 }
 
 const char *
-coordinator_require(void)
+coordinator_fingerprint(void)
+{
+	const char *database;
+
+	if (!coordinator_on)
+		return "";
+	database = database_identity();
+	return psprintf("%s%s", database, origin_copy_mark(database));
+}
+
+void
+coordinator_require_on(void)
 {
 	if (!coordinator_on)
 		ereport(ERROR,
@@ -58,7 +60,23 @@ coordinator_require(void)
 				 errmsg("this database does not coordinate global transactions"),
 				 errdetail("outbox.coordinator is off."),
 				 errhint("Turn it on, unless this is a copy of a database that still runs.")));
+}
+
+const char *
+coordinator_fingerprint_to_write(void)
+{
+	coordinator_require_on();
+	origin_record(database_identity());
 	return coordinator_fingerprint();
+}
+
+/* In a database that has never coordinated, it writes nothing. */
+bool
+coordinator_record_origin(void)
+{
+	if (sql_run("SELECT id FROM outbox.global_transaction ORDER BY id DESC LIMIT 1")->count > 0)
+		origin_record(database_identity());
+	return false;
 }
 
 PG_FUNCTION_INFO_V1(outbox_adopt_coordinator);
@@ -70,12 +88,15 @@ outbox_adopt_coordinator(PG_FUNCTION_ARGS)
 
 	access_require(CAP_ADMIN, NULL);
 	require_writable("adopt_coordinator");
-	fingerprint = coordinator_require();
+	fingerprint = coordinator_fingerprint_to_write();
 
-	adopted = sql_run("UPDATE outbox.global_transaction SET coordinator = $1 WHERE coordinator <> $1", SQL_CSTRING(fingerprint))->count;
+	adopted = sql_run("UPDATE outbox.global_transaction SET coordinator = $1 WHERE coordinator <> $1",
+					  SQL_CSTRING(fingerprint))
+				  ->count;
 	sql_run("UPDATE outbox.global_branch SET coordinator = $1 WHERE coordinator <> $1", SQL_CSTRING(fingerprint));
 	if (adopted > 0)
-		intervention_record("adopt_coordinator", fingerprint, NULL, psprintf("global transactions adopted: " UINT64_FORMAT, adopted));
+		intervention_record("adopt_coordinator", fingerprint, NULL,
+							psprintf("global transactions adopted: " UINT64_FORMAT, adopted));
 	PG_RETURN_VOID();
 }
 

@@ -23,64 +23,48 @@ CREATE TABLE outbox.global_branch (
 	enlisted_by text COLLATE "C" NOT NULL,
 	enlisted_at timestamptz NOT NULL,
 	params jsonb,
-	command_id text COLLATE "C",			-- set for TCC, and only for TCC
+	command_id text COLLATE "C",			-- of the command that tells a TCC branch the decision
 	vote boolean,
-	xid bigint,								-- at the participant, once seen prepared; only a hint
+	xid bigint,								-- at the participant, once seen prepared
 	due_at timestamptz,						-- set from the decision until the branch has applied it
 	attempts int NOT NULL DEFAULT 0,
 	error text,
 	outcome text,
 	finished_at timestamptz,
 	mixed boolean NOT NULL DEFAULT false,
+	in_doubt boolean NOT NULL DEFAULT false,	-- nobody can tell how it ended, and no operator has looked yet
+	xid_source text,						-- the server, timeline and database on which the xid is this branch's
+	error_code text,
+	-- It is derived so that the rows of a 0.1.0 dump get it too.
+	protocol text COLLATE "C" GENERATED ALWAYS AS (CASE WHEN command_id IS NULL THEN '2pc' ELSE 'tcc' END) STORED,
 	PRIMARY KEY (global_id, branch)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_index_cleanup = on);
--- Only for listing 2PC participants.  With "command_id IS NULL", stale statistics would lead other queries to scan all of it.
-CREATE INDEX global_branch_participant ON outbox.global_branch (coordinator, participant, enlisted_by) WHERE num_nulls(command_id) = 1;
-CREATE INDEX global_branch_unfinished ON outbox.global_branch (participant, enlisted_by, due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX global_branch_unanswered ON outbox.global_branch (due_at) WHERE due_at IS NOT NULL AND command_id IS NOT NULL;
+CREATE INDEX global_branch_participant ON outbox.global_branch (coordinator, participant, enlisted_by, due_at)
+	WHERE protocol = '2pc';
+CREATE INDEX global_branch_unfinished ON outbox.global_branch (protocol, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX global_branch_in_doubt ON outbox.global_branch (global_id) WHERE in_doubt;
 CREATE UNIQUE INDEX global_branch_command ON outbox.global_branch (command_id) WHERE command_id IS NOT NULL;
 CREATE INDEX global_branch_mixed ON outbox.global_branch (global_id) WHERE mixed;
 SELECT pg_catalog.pg_extension_config_dump('outbox.global_branch', '');
 
--- A row for as long as a role's visits to a participant fail.
-CREATE TABLE outbox.participant_failure (
-	participant text COLLATE "C" NOT NULL,
-	enlisted_by text COLLATE "C" NOT NULL,
+-- How the server was started, as this database last saw it; see origin.c.  It means nothing in a dump.
+CREATE TABLE outbox.coordinator_origin (
+	database text COLLATE "C" PRIMARY KEY,
+	timeline bigint NOT NULL,
+	backup text NOT NULL,
+	copy_mark text NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.coordinator_origin', 'WHERE false');
+
+-- A row for each item that a maintenance task is failing at; see failure.h.  After a restore it finds them again.
+CREATE TABLE outbox.failed_item (
+	task text COLLATE "C" NOT NULL,
+	item text COLLATE "C" NOT NULL,
 	since timestamptz NOT NULL,
+	attempts int NOT NULL,
 	retry_at timestamptz NOT NULL,
+	error_code text NOT NULL,
 	error text NOT NULL,
-	PRIMARY KEY (participant, enlisted_by)
+	PRIMARY KEY (task, item)
 );
-SELECT pg_catalog.pg_extension_config_dump('outbox.participant_failure', '');
-
--- Old prepared transactions at a foreign server that look like branches, and that no record here covers.
-CREATE TABLE outbox.participant_stray (
-	participant text COLLATE "C" NOT NULL,
-	gid text COLLATE "C" NOT NULL,
-	PRIMARY KEY (participant, gid)
-);
-SELECT pg_catalog.pg_extension_config_dump('outbox.participant_stray', '');
-
--- The barrier.  A TCC branch that this database takes part in has a row in one of these two tables.
--- Reservations come and go, so the first is vacuumed early; the rows of the second never change.
-CREATE TABLE outbox.tcc_reservation (
-	reserved_at timestamptz NOT NULL,
-	issued_at timestamptz,
-	scope text COLLATE "C" NOT NULL,
-	branch_id text COLLATE "C" NOT NULL,
-	digest bytea NOT NULL,
-	PRIMARY KEY (branch_id, scope) WITH (deduplicate_items = off)
-) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, vacuum_index_cleanup = on);
-SELECT pg_catalog.pg_extension_config_dump('outbox.tcc_reservation', '');
-
-CREATE TABLE outbox.tcc_outcome (
-	retained_from timestamptz NOT NULL,	-- the later of its end and issued_at
-	issued_at timestamptz,
-	scope text COLLATE "C" NOT NULL,
-	branch_id text COLLATE "C" NOT NULL,
-	digest bytea NOT NULL,
-	confirmed boolean NOT NULL,
-	PRIMARY KEY (branch_id, scope) WITH (deduplicate_items = off)
-) WITH (autovacuum_vacuum_scale_factor = 0.05, vacuum_index_cleanup = on);
-CREATE INDEX tcc_outcome_age ON outbox.tcc_outcome (scope, retained_from) WITH (deduplicate_items = off);
-SELECT pg_catalog.pg_extension_config_dump('outbox.tcc_outcome', '');
+SELECT pg_catalog.pg_extension_config_dump('outbox.failed_item', 'WHERE false');

@@ -34,18 +34,17 @@ typedef struct RowSearch
 	int nkeys;
 } RowSearch;
 
-/* Reads the row, or returns the transaction that is changing it. */
-static TransactionId
-probe(void *arg)
+TransactionId
+row_probe(Row *row, int index, ScanKey keys, int nkeys)
 {
-	const RowSearch *search = arg;
-	Row *row = search->row;
 	SnapshotData dirty;
 	StoreScan scan;
 	TransactionId writer = InvalidTransactionId;
 
+	row->exists = row->is_own = false;
+	memset(row->nulls, true, sizeof(row->nulls));
 	InitDirtySnapshot(dirty);
-	store_scan_begin(&scan, row->store, search->index, &dirty, search->keys, search->nkeys);
+	store_scan_begin(&scan, row->store, index, &dirty, keys, nkeys);
 	if (store_scan_next(&scan, ForwardScanDirection))
 	{
 		writer = TEST_DISABLED("row_wait") ? InvalidTransactionId : row_writer(&dirty);
@@ -59,11 +58,17 @@ probe(void *arg)
 	return writer;
 }
 
+static TransactionId
+probe(void *arg)
+{
+	const RowSearch *search = arg;
+
+	return row_probe(search->row, search->index, search->keys, search->nkeys);
+}
+
 bool
 row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait)
 {
-	row->exists = row->is_own = false;
-	memset(row->nulls, true, sizeof(row->nulls));
 	if (!key_lock_and_read(row->space, row->lock, probe, &(RowSearch){row, index, keys, nkeys}, wait))
 		return false;
 	TEST_POINT("row_locked");

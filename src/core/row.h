@@ -35,6 +35,9 @@ typedef struct Row
 extern bool row_lock(Row *row, int index, ScanKey keys, int nkeys, bool wait);
 extern void row_unlock(Row *row);
 
+/* For a KeyProbe that reads several tables: reads the row, or returns the transaction that is changing it. */
+extern TransactionId row_probe(Row *row, int index, ScanKey keys, int nkeys);
+
 /* Copies the current row of a scan.  Values that were toasted stay so. */
 extern void row_copy(Row *row, const StoreScan *scan);
 

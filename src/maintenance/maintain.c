@@ -9,23 +9,27 @@
 
 #include "access/xact.h"
 #include "commands/extension.h"
+#include "commands/tasks.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/task.h"
 #include "core/transaction.h"
 #include "delivery/tasks.h"
-#include "twophase/tasks.h"
 #include "idempotency/tasks.h"
 #include "maintenance/maintain.h"
 #include "maintenance/status.h"
 #include "portability/instr_time.h"
 #include "saga/tasks.h"
+#include "tcc/tasks.h"
+#include "twophase/tasks.h"
 #include "utils/memutils.h"
 
 /* A line for each part.  Those that somebody is waiting for come first. */
 static const MaintenanceTask *const parts[] = {
 	saga_tasks,
-	global_tasks,
+	commands_tasks,
+	tcc_tasks,
+	twophase_tasks,
 	delivery_tasks,
 	idempotency_tasks,
 	status_steps,

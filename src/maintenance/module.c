@@ -11,7 +11,8 @@
 #include "idempotency/event_id.h"
 #include "maintenance/launcher.h"
 #include "maintenance/snapshots.h"
-#include "tcc/barrier.h"
+#include "tcc/tcc.h"
+#include "twophase/twophase.h"
 
 PG_MODULE_MAGIC;
 
@@ -22,7 +23,11 @@ _PG_init(void)
 {
 	settings_define();
 	coordinator_define_settings();
-	barrier_define_settings();
+
+	/* resolve() goes in this order.  TCC uses the event log, which may be locked until a prepared branch has ended. */
+	twophase_init();
+	tcc_init();
+
 	snapshots_define_settings();
 	dump_rights_install_hook();
 	event_id_hook = event_id_claim;

@@ -28,6 +28,8 @@ FROM (
 	UNION ALL SELECT * FROM outbox._delivery_health
 	UNION ALL SELECT * FROM outbox._idempotency_health
 	UNION ALL SELECT * FROM outbox._global_health
+	UNION ALL SELECT * FROM outbox._tcc_health
+	UNION ALL SELECT * FROM outbox._twophase_health
 	UNION ALL SELECT * FROM outbox._saga_health
 ) AS checks
 WHERE outbox._require_monitor();

@@ -4,18 +4,19 @@
  *
  * An action and its compensation share one row, so whichever comes second sees
  * the first.  Between entering and leaving nothing is written: the step's lock
- * is held, and an obligation keeps the transaction from committing.
+ * is held, and the transaction cannot commit.
  */
 #include "postgres.h"
 
+#include "commands/barrier.h"
+#include "commands/command.h"
+#include "commands/purge.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/errors.h"
+#include "core/key_lock.h"
 #include "core/names.h"
 #include "core/row.h"
-#include "core/testing.h"
-#include "core/key_lock.h"
-#include "commands/command.h"
 #include "idempotency/open_work.h"
 #include "idempotency/retention.h"
 #include "saga/barrier.h"
@@ -44,47 +45,24 @@ static TableDef barrier_table = {
 	"timestamptz timestamptz text text text jsonb",
 	{"saga_barrier_pkey", "saga_barrier_age"}};
 
-typedef enum Record
-{
-	RECORD_DONE,
-	RECORD_FAILED,
-	RECORD_COMPENSATED,
-	RECORD_NONE
-} Record;
-
-static const char *const record_names[] = {"done", "failed", "compensated", NULL};
-
-typedef enum Phase
-{
-	PHASE_ACTION,
-	PHASE_COMPENSATION
-} Phase;
-
-static const char *const phase_names[] = {"action", "compensation", NULL};
-
-typedef enum Verdict
-{
-	VERDICT_APPLY,
-	VERDICT_REPEAT,
-	VERDICT_EMPTY,
-	VERDICT_REFUSED
-} Verdict;
-
-static const char *const verdict_names[] = {"apply", "repeat", "empty", "refused"};
-
-static const Verdict verdicts[][2] = {
-	[RECORD_NONE] = {VERDICT_APPLY, VERDICT_EMPTY},
-	[RECORD_DONE] = {VERDICT_REPEAT, VERDICT_APPLY},
-	[RECORD_FAILED] = {VERDICT_REPEAT, VERDICT_EMPTY},
-	[RECORD_COMPENSATED] = {VERDICT_REFUSED, VERDICT_REPEAT},
+static const BarrierTable purged_table = {
+	.def = &barrier_table,
+	.space = LOCK_SPACE_SAGA,
+	.age_index = BARRIER_BY_AGE,
+	.id_column = BARRIER_STEP_ID,
+	.issued_at_column = BARRIER_ISSUED_AT,
 };
+
+static const char *const state_names[] = {
+	[STATE_DONE] = "done", [STATE_FAILED] = "failed", [STATE_UNDONE] = "compensated", NULL};
+static const char *const phase_names[] = {[BARRIER_DO] = "action", [BARRIER_UNDO] = "compensation", NULL};
 
 typedef struct StepCommand
 {
 	text *scope;
 	ReceivedCommand received;
 	text *step_id;
-	Phase phase;
+	BarrierCall phase;
 	TimestampTz issued_at;
 
 	Store store;
@@ -95,7 +73,7 @@ typedef struct StepCommand
 typedef struct Entry
 {
 	uint64 lock;
-	Phase phase;
+	BarrierCall phase;
 } Entry;
 
 static void
@@ -115,7 +93,8 @@ read_issued_at(Jsonb *command)
 
 	PG_TRY();
 	{
-		issued_at = DirectFunctionCall3(timestamptz_in, CStringGetDatum(written), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+		issued_at = DirectFunctionCall3(timestamptz_in, CStringGetDatum(written),
+										ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 	}
 	PG_CATCH();
 	{
@@ -135,28 +114,32 @@ read_issued_at(Jsonb *command)
 static void
 read_arguments(StepCommand *command, FunctionCallInfo fcinfo)
 {
+	text *phase;
+
 	command->scope = arg_name(fcinfo, 0, "scope");
 	command->received = arg_command(fcinfo, 1);
-	command->phase = check_choice(PointerGetDatum(command_text(command->received.body, "phase", MAX_NAME_BYTES)), "phase", phase_names);
+	phase = command_text(command->received.body, "phase", MAX_NAME_BYTES);
+	command->phase = check_choice(PointerGetDatum(phase), "phase", phase_names);
 	command->step_id = command_text(command->received.body, "step_id", MAX_KEY_BYTES);
 	command->issued_at = read_issued_at(command->received.body);
 }
 
-static Record
+static BarrierState
 lock_record(StepCommand *command)
 {
 	ScanKeyData keys[2];
 
 	store_open(&command->store, &barrier_table, RowExclusiveLock);
-	command->row = (Row){.store = &command->store, .space = LOCK_SPACE_SAGA, .lock = lock_id(command->scope, command->step_id)};
+	command->row = (Row){.store = &command->store, .space = LOCK_SPACE_SAGA};
+	command->row.lock = lock_id(command->scope, command->step_id);
 	store_key_text(&keys[0], 0, command->step_id);
 	store_key_text(&keys[1], 1, command->scope);
 	(void) row_lock(&command->row, BARRIER_BY_STEP, keys, lengthof(keys), true);
-	return command->row.exists ? check_choice(command->row.values[BARRIER_STATE], "state", record_names) : RECORD_NONE;
+	return command->row.exists ? check_choice(command->row.values[BARRIER_STATE], "state", state_names) : STATE_UNKNOWN;
 }
 
 static void
-write_record(StepCommand *command, Record record, Jsonb *result)
+write_record(StepCommand *command, BarrierState state, Jsonb *result)
 {
 	Row *row = &command->row;
 
@@ -165,21 +148,21 @@ write_record(StepCommand *command, Record record, Jsonb *result)
 	row_set(row, BARRIER_KEPT_FROM, TimestampTzGetDatum(Max(GetCurrentTimestamp(), command->issued_at)), false);
 	row_set_pointer(row, BARRIER_STEP_ID, command->step_id);
 	row_set_pointer(row, BARRIER_SCOPE, command->scope);
-	row_set(row, BARRIER_STATE, CStringGetTextDatum(record_names[record]), false);
+	row_set(row, BARRIER_STATE, CStringGetTextDatum(state_names[state]), false);
 	row_set_pointer(row, BARRIER_RESULT, result);
 	row_write(row);
 }
 
 /* For every verdict but "apply". */
 static void
-answer(StepCommand *command, Record record, Verdict verdict)
+answer(StepCommand *command, BarrierState state, Verdict verdict)
 {
 	const Row *row = &command->row;
 
-	if (verdict == VERDICT_EMPTY && !TEST_DISABLED("saga_empty_record"))
-		write_record(command, RECORD_COMPENSATED, NULL);
+	if (verdict == VERDICT_EMPTY)
+		write_record(command, STATE_UNDONE, NULL);
 	if (verdict == VERDICT_REPEAT)
-		command_reply(&command->received, record != RECORD_FAILED,
+		command_reply(&command->received, state != STATE_FAILED,
 					  row->nulls[BARRIER_RESULT] ? NULL : DatumGetJsonbP(row->values[BARRIER_RESULT]));
 	else
 		command_reply(&command->received, verdict == VERDICT_EMPTY, NULL);
@@ -190,7 +173,7 @@ Datum
 outbox_saga_enter(PG_FUNCTION_ARGS)
 {
 	StepCommand command;
-	Record record;
+	BarrierState state;
 	Verdict verdict;
 
 	read_arguments(&command, fcinfo);
@@ -199,22 +182,25 @@ outbox_saga_enter(PG_FUNCTION_ARGS)
 	if (open_work_find(&open_entry, command.scope, command.step_id) != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_IN_PROGRESS),
-				 errmsg("this transaction has entered step %s in scope %s and not left it", quoted(command.step_id), quoted(command.scope)),
+				 errmsg("this transaction has entered step %s in scope %s and not left it",
+						quoted(command.step_id), quoted(command.scope)),
 				 errhint("Call outbox.saga_leave() for each command before going on to the next.")));
 
-	record = lock_record(&command);
-	if (record == RECORD_NONE)
-		horizon_check(command.scope, command.step_id, command.issued_at);
-	verdict = verdicts[record][command.phase];
+	state = lock_record(&command);
+	verdict = barrier_judge(command.phase, state, command.scope, command.step_id, command.issued_at).verdict;
 	if (verdict == VERDICT_APPLY)
-		*(Entry *) open_work_begin(&open_entry, command.scope, command.step_id, sizeof(Entry)) = (Entry){command.row.lock, command.phase};
+	{
+		Entry *entry = open_work_begin(&open_entry, command.scope, command.step_id, sizeof(Entry));
+
+		*entry = (Entry){command.row.lock, command.phase};
+	}
 	else
 	{
-		answer(&command, record, verdict);
+		answer(&command, state, verdict);
 		row_unlock(&command.row);
 	}
 	store_close(&command.store);
-	PG_RETURN_TEXT_P(cstring_to_text(verdict_names[verdict]));
+	PG_RETURN_TEXT_P(verdict_to_text(verdict));
 }
 
 /* A saga that cannot go back sends a failed command again, and that must not be a repeat. */
@@ -223,7 +209,8 @@ is_retriable(const StepCommand *command)
 {
 	JsonbValue *retriable = json_member(&command->received.body->root, "retriable");
 
-	return command->phase == PHASE_COMPENSATION || (retriable != NULL && retriable->type == jbvBool && retriable->val.boolean);
+	return command->phase == BARRIER_UNDO ||
+		   (retriable != NULL && retriable->type == jbvBool && retriable->val.boolean);
 }
 
 PG_FUNCTION_INFO_V1(outbox_saga_leave);
@@ -248,14 +235,15 @@ outbox_saga_leave(PG_FUNCTION_ARGS)
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 				 errmsg("this transaction has not entered the %s of step %s in scope %s",
 						phase_names[command.phase], quoted(command.step_id), quoted(command.scope)),
-				 errhint("Call outbox.saga_leave() only when outbox.saga_enter() says 'apply', and in the same transaction.")));
+				 errhint("Call outbox.saga_leave() only when outbox.saga_enter() says 'apply', "
+						 "and in the same transaction.")));
 
 	if (ok || !is_retriable(&command))
 	{
-		Record record = command.phase == PHASE_COMPENSATION ? RECORD_COMPENSATED : RECORD_DONE;
+		BarrierState state = command.phase == BARRIER_UNDO ? STATE_UNDONE : STATE_DONE;
 
 		(void) lock_record(&command);
-		write_record(&command, ok ? record : RECORD_FAILED, result);
+		write_record(&command, ok ? state : STATE_FAILED, result);
 		row_unlock(&command.row);
 		store_close(&command.store);
 	}
@@ -264,35 +252,20 @@ outbox_saga_leave(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-int
-saga_barrier_purge(const text *scope, TimestampTz cutoff, int limit)
+static int
+purge_scope(const text *scope, TimestampTz cutoff, int limit)
 {
-	TimestampTz horizon = UNDATED;
-	ScanKeyData keys[2];
-	Store store;
-	StoreScan scan;
-	int count = 0;
+	return barrier_purge(&purged_table, scope, cutoff, limit);
+}
 
-	store_open(&store, &barrier_table, RowExclusiveLock);
-	store_key_text(&keys[0], 0, scope);
-	store_key_time(&keys[1], 1, BTLessEqualStrategyNumber, cutoff);
-	store_scan_begin(&scan, &store, BARRIER_BY_AGE, NULL, keys, lengthof(keys));
-	while (count < limit && store_scan_next(&scan, ForwardScanDirection))
-	{
-		uint64 lock = lock_id(scope, DatumGetTextPP(scan.values[BARRIER_STEP_ID]));
+bool
+saga_barrier_purge(void)
+{
+	static ScopePurge purge = {
+		.name = "saga barrier purge",
+		.next_scope = "SELECT min(scope) FROM outbox.saga_barrier WHERE scope > $1",
+		.purge = purge_scope,
+	};
 
-		/* Whoever holds the lock is about to update the row. */
-		if (!key_lock_acquire(LOCK_SPACE_SAGA, lock, false))
-			continue;
-		if (store_try_delete(&store, &scan.tuple->t_self))
-		{
-			horizon = Max(horizon, DatumGetTimestampTz(scan.values[BARRIER_ISSUED_AT]));
-			count++;
-		}
-		key_lock_release(LOCK_SPACE_SAGA, lock);
-	}
-	store_scan_end(&scan);
-	store_close(&store);
-	horizon_raise(scope, horizon);
-	return count;
+	return purge_by_scope(&purge);
 }

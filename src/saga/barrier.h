@@ -5,10 +5,7 @@
 #ifndef OUTBOX_SAGA_BARRIER_H
 #define OUTBOX_SAGA_BARRIER_H
 
-#include "core/compat.h"
-#include "datatype/timestamp.h"
-
-/* Deletes up to "limit" of the scope's records kept from that time or earlier, raises its horizon, and says how many. */
-extern int saga_barrier_purge(const text *scope, TimestampTz cutoff, int limit);
+/* The maintenance task that deletes records once their retention has ended. */
+extern bool saga_barrier_purge(void);
 
 #endif

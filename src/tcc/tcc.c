@@ -7,31 +7,42 @@
  */
 #include "postgres.h"
 
+#include "commands/command.h"
+#include "commands/coordinator.h"
+#include "commands/failure.h"
+#include "commands/identity.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/backoff.h"
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/store.h"
+#include "core/transaction.h"
 #include "delivery/subscription.h"
-#include "commands/command.h"
-#include "commands/identity.h"
+#include "tcc/barrier.h"
 #include "tcc/tcc.h"
+#include "utils/snapmgr.h"
 
-#define RESEND_BATCH 100
+#define SEND_BATCH 100
 
-/* Ends in the columns that send_commands() reads.  The pause doubles with each send, seven times. */
-#define MARK_SENT(condition) \
-	"UPDATE outbox.global_branch SET attempts = attempts + 1, due_at = clock_timestamp() + $1 * (1 << least(attempts, 7))" \
-	" WHERE " condition " RETURNING participant, global_id, branch_id, command_id, enlisted_at, params," \
-	" (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id)"
+/* Bounds the work of resolve() while more replies keep coming. */
+#define MAX_BATCHES 1000
 
-#define MARK_DUE(condition) \
-	MARK_SENT("branch_id = ANY (ARRAY(SELECT branch_id FROM outbox.global_branch WHERE " condition \
-			  " AND due_at <= $2 AND coordinator = $3 ORDER BY due_at LIMIT $5 FOR UPDATE SKIP LOCKED))")
+/* The longest pause between two sends of a command, in multiples of the first. */
+#define LONGEST_PAUSE 128
 
-#define RESEND_INTERVAL SQL_DURATION((int64) tcc_resend_interval_ms * 1000)
+/* The columns that send_command() reads. */
+#define SELECT_COMMANDS \
+	"SELECT branch_id, participant, global_id, command_id, enlisted_at, params, attempts," \
+	" (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id) FROM outbox.global_branch"
+
+#define SELECT_DUE(condition) \
+	SELECT_COMMANDS " WHERE " condition " AND due_at <= $1 AND coordinator = $2 AND " ITEM_MAY_RUN("$3", "branch_id") \
+					" ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED"
+
+static int resend_interval_ms = 2000;
 
 typedef struct TccCommand
 {
@@ -48,23 +59,25 @@ command_body(const TccCommand *command)
 {
 	JsonObject body;
 
-	command_begin(&body, command->confirm ? "confirm" : "cancel", command->command_id, command->issued_at, TCC_REPLY_TOPIC);
+	command_begin(&body, command->confirm ? "confirm" : "cancel", command->command_id, command->issued_at,
+				  TCC_REPLY_TOPIC);
 	json_add_cstring(&body, "global_id", uuid_to_cstring(command->global_id));
 	json_add_text(&body, "branch_id", command->branch_id);
 	json_add_jsonb(&body, "params", command->params);
 	return json_finish(&body);
 }
 
-void
-tcc_check_branch(const GlobalRecord *global, const text *branch_id, const text *topic, Datum params)
+static void
+check_branch(const GlobalRecord *global, NewBranch *branch)
 {
+	const text *topic = branch->participant;
 	TccCommand longest = {
 		.confirm = true,
 		.global_id = global->id,
-		.branch_id = branch_id,
+		.branch_id = branch->id,
 		.command_id = command_id_generate(),
 		.issued_at = USECS_PER_SEC - 1, /* a time that has all its digits */
-		.params = params == (Datum) 0 ? NULL : DatumGetJsonbP(params),
+		.params = branch->params == (Datum) 0 ? NULL : DatumGetJsonbP(branch->params),
 	};
 
 	if (topic == NULL)
@@ -77,57 +90,80 @@ tcc_check_branch(const GlobalRecord *global, const text *branch_id, const text *
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("participant %s is a reserved topic", quoted(topic)),
 				 errhint("Give a topic that does not begin with \"%s\".", RESERVED_PREFIX)));
+
+	/* The commands are published in the name of whoever enlists the branch. */
+	access_require(CAP_PUBLISH, topic);
+	if (branch->params != (Datum) 0)
+		(void) check_embedded_payload(branch->params, "params");
 	(void) check_payload(JsonbPGetDatum(command_body(&longest)), "the command that carries params");
+	branch->command_id = longest.command_id;
 }
 
-static uint64
-send_commands(const SqlResult *branches)
+/* Sends a branch's command, and sets when to send it again. */
+static int
+send_command(const SqlResult *branches, uint64 row, void *arg)
 {
+	TccCommand command = {
+		.branch_id = sql_text(branches, row, 0),
+		.global_id = sql_uuid(branches, row, 2),
+		.command_id = sql_text(branches, row, 3),
+		.issued_at = sql_time(branches, row, 4),
+		.params = sql_jsonb(branches, row, 5),
+		.confirm = sql_bool(branches, row, 7),
+	};
+	int64 first_pause = (int64) resend_interval_ms * 1000;
+	int64 pause = backoff_delay(first_pause, LONGEST_PAUSE * first_pause, sql_int4(branches, row, 6) + 1);
+
+	if (sql_isnull(branches, row, 7))
+		elog(ERROR, "branch %s has no decision", quoted(command.branch_id));
+	sql_run_latest("UPDATE outbox.global_branch SET attempts = attempts + 1, due_at = $2 WHERE branch_id = $1",
+				   SQL_TEXT(command.branch_id), SQL_TIME(GetCurrentTimestamp() + pause));
+	command_send(sql_text(branches, row, 1), command_body(&command));
+	return 1;
+}
+
+/* The commands commit with the decision. */
+static void
+send_decision(const GlobalRecord *global, void *checked)
+{
+	SqlResult *branches = sql_run_latest(SELECT_COMMANDS " WHERE global_id = $1", SQL_UUID(global->id));
+
 	for (uint64 row = 0; row < branches->count; row++)
-	{
-		TccCommand command = {
-			.confirm = sql_bool(branches, row, 6),
-			.global_id = sql_uuid(branches, row, 1),
-			.branch_id = sql_text(branches, row, 2),
-			.command_id = sql_text(branches, row, 3),
-			.issued_at = sql_time(branches, row, 4),
-			.params = sql_jsonb(branches, row, 5),
-		};
-
-		if (sql_isnull(branches, row, 6))
-			elog(ERROR, "branch %s has no decision", quoted(command.branch_id));
-		command_send(sql_text(branches, row, 0), command_body(&command));
-	}
-	return branches->count;
-}
-
-void
-tcc_send_decision(const GlobalRecord *global)
-{
-	(void) send_commands(sql_run_latest(MARK_SENT("global_id = $2"), RESEND_INTERVAL, SQL_UUID(global->id)));
+		(void) send_command(branches, row, NULL);
 }
 
 bool
-tcc_resend(const pg_uuid_t *global_id)
+tcc_send_due(const pg_uuid_t *global_id)
 {
-	return send_commands(sql_run(global_id != NULL ? MARK_DUE("global_id = $4") : MARK_DUE("command_id IS NOT NULL"),
-								 RESEND_INTERVAL, SQL_TIME(GetCurrentTimestamp()), SQL_CSTRING(coordinator_fingerprint()),
-								 SQL_UUID(global_id), SQL_INT4(RESEND_BATCH))) == RESEND_BATCH;
+	SqlResult *due = sql_run(global_id != NULL ? SELECT_DUE("global_id = $5") : SELECT_DUE("protocol = 'tcc'"),
+							 SQL_TIME(GetCurrentTimestamp()), SQL_CSTRING(coordinator_fingerprint()),
+							 SQL_CSTRING(TCC_COMMANDS_TASK), SQL_INT4(SEND_BATCH), SQL_UUID(global_id));
+
+	(void) run_each_alone(TCC_COMMANDS_TASK, due, send_command, NULL);
+	return due->count == SEND_BATCH;
 }
 
-/* A refusal's result is a payload, so it stays out of the error, which monitors read. */
+/* A refusal's result is a payload, so it stays out of the branch's error. */
 static void
 apply_reply(const Reply *reply)
 {
+	/* Waiting for the row would hold up the replies behind this one.  After an error it comes again. */
+	SqlResult *branch = sql_run("SELECT branch_id FROM outbox.global_branch"
+								" WHERE command_id = $1 AND finished_at IS NULL AND attempts > 0 FOR UPDATE NOWAIT",
+								SQL_TEXT(reply->command_id));
+
+	if (branch->count == 0)
+		return;
 	if (reply->ok)
-		sql_run("UPDATE outbox.global_branch SET due_at = NULL, error = NULL, finished_at = clock_timestamp(), outcome ="
-				" (SELECT CASE decision WHEN 'commit' THEN 'confirmed' ELSE 'cancelled' END FROM outbox.global_transaction WHERE id = global_id)"
-				" WHERE command_id = $1 AND finished_at IS NULL AND attempts > 0",
-				SQL_TEXT(reply->command_id));
+		sql_run("UPDATE outbox.global_branch SET due_at = NULL, error = NULL, finished_at = clock_timestamp(),"
+				" outcome = (SELECT CASE decision WHEN 'commit' THEN 'confirmed' ELSE 'cancelled' END"
+				"  FROM outbox.global_transaction WHERE id = global_id)"
+				" WHERE branch_id = $1",
+				SQL_TEXT(sql_text(branch, 0, 0)));
 	else
-		sql_run("UPDATE outbox.global_branch SET error = 'the participant replied that it failed'"
-				" WHERE command_id = $1 AND finished_at IS NULL AND attempts > 0 AND error IS NULL",
-				SQL_TEXT(reply->command_id));
+		sql_run("UPDATE outbox.global_branch SET error = 'the participant replied that it failed', error_code = $2"
+				" WHERE branch_id = $1 AND error IS NULL",
+				SQL_TEXT(sql_text(branch, 0, 0)), SQL_CSTRING(unpack_sql_state(ERRCODE_OUTBOX_WRONG_STATE)));
 }
 
 /* Only a coordinator reads replies.  Once it has begun it keeps up, since an unread one would hold purging back. */
@@ -135,27 +171,73 @@ bool
 tcc_apply_replies(void)
 {
 	if (subscription_find(cstring_to_text(TCC_REPLY_TOPIC)) == NULL &&
-		sql_isnull(sql_run("SELECT min(due_at) FROM outbox.global_branch WHERE command_id IS NOT NULL"), 0, 0))
+		sql_isnull(sql_run("SELECT min(due_at) FROM outbox.global_branch WHERE protocol = 'tcc'"), 0, 0))
 		return false;
-	return replies_apply(TCC_REPLY_TOPIC, apply_reply);
+	return replies_apply(TCC_REPLY_TOPIC, apply_reply) > 0;
 }
 
-void
-tcc_require_votes(const GlobalRecord *global)
+/* Replies come first, so that a command that has been answered is not sent again. */
+static void
+resolve_one(const pg_uuid_t *id)
 {
-	SqlResult *against = sql_run_latest("SELECT branch, vote FROM outbox.global_branch WHERE global_id = $1 AND vote IS NOT TRUE"
-										" ORDER BY vote, branch LIMIT 1",
-										SQL_UUID(global->id));
+	bool more = true;
+
+	for (int batch = 0; batch < MAX_BATCHES && more; batch++)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		more = tcc_apply_replies() || tcc_send_due(id);
+		PopActiveSnapshot();
+		procedure_commit();
+	}
+}
+
+static void
+resolve_all(void)
+{
+	resolve_one(NULL);
+}
+
+static void *
+check_votes(const GlobalRecord *global, Decision wanted)
+{
+	SqlResult *against;
 	bool silent;
 
+	if (wanted == DECISION_ABORT)
+		return NULL;
+	against = sql_run_latest("SELECT branch, vote FROM outbox.global_branch WHERE global_id = $1 AND vote IS NOT TRUE"
+							 " ORDER BY vote, branch LIMIT 1",
+							 SQL_UUID(global->id));
 	if (against->count == 0)
-		return;
+		return NULL;
 	silent = sql_isnull(against, 0, 1);
 	ereport(ERROR,
 			(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 			 errmsg("cannot commit global transaction %s: branch %s %s",
-					uuid_to_cstring(global->id), quoted(sql_text(against, 0, 0)), silent ? "has not voted" : "voted no"),
-			 silent ? errhint("Call outbox.vote() with the outcome of its Try, or decide 'abort'.") : errhint("Decide 'abort'.")));
+					uuid_to_cstring(global->id), quoted(sql_text(against, 0, 0)),
+					silent ? "has not voted" : "voted no"),
+			 silent ? errhint("Call outbox.vote() with the outcome of its Try, or decide 'abort'.")
+					: errhint("Decide 'abort'.")));
+}
+
+const Protocol tcc_protocol = {
+	.name = "tcc",
+	.check_branch = check_branch,
+	.check_decision = check_votes,
+	.decided = send_decision,
+	.resolve_one = resolve_one,
+	.resolve_all = resolve_all,
+};
+
+void
+tcc_init(void)
+{
+	DefineCustomIntVariable("outbox.tcc_resend_interval",
+							"How long a TCC command goes unanswered before it is first sent again.",
+							NULL, &resend_interval_ms, resend_interval_ms, 1, SECS_PER_HOUR * 1000,
+							PGC_SUSET, GUC_UNIT_MS, NULL, NULL, NULL);
+	tcc_barrier_define_settings();
+	protocol_register(&tcc_protocol);
 }
 
 PG_FUNCTION_INFO_V1(outbox_vote);
@@ -177,7 +259,7 @@ outbox_vote(PG_FUNCTION_ARGS)
 				 errhint("Give an id that outbox.enlist() returned in this database.")));
 
 	global = global_lock(sql_uuid(branch, 0, 0));
-	if (global.protocol != PROTOCOL_TCC)
+	if (global.protocol != &tcc_protocol)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 				 errmsg("branch %s is not part of a TCC transaction", quoted(branch_id)),

@@ -8,13 +8,12 @@
 #include "postgres.h"
 
 #include "core/compat.h"
-#include "commands/identity.h"
-#include "twophase/link.h"
 #include "libpq-fe.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "twophase/link.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -24,7 +23,7 @@
 struct Link
 {
 	Participant participant;
-	bool for_maintenance;
+	bool in_use;
 	MemoryContext memory; /* for options, statement and parameter */
 	ConnectOptions options;
 
@@ -68,7 +67,7 @@ end_statement(Link *link)
 }
 
 static Link *
-find_link(const Participant *participant, bool for_maintenance)
+find_link(const Participant *participant)
 {
 	MemoryContext caller;
 	ListCell *cell;
@@ -77,13 +76,12 @@ find_link(const Participant *participant, bool for_maintenance)
 	foreach(cell, all_links)
 	{
 		link = lfirst(cell);
-		if (link->for_maintenance == for_maintenance && participant_equal(&link->participant, participant))
+		if (!link->in_use && participant_equal(&link->participant, participant))
 			return link;
 	}
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	link = palloc0(sizeof(Link));
 	link->participant = (Participant){pstrdup(participant->server), pstrdup(participant->role)};
-	link->for_maintenance = for_maintenance;
 	link->memory = AllocSetContextCreate(TopMemoryContext, "outbox participant link", ALLOCSET_SMALL_SIZES);
 	all_links = lappend(all_links, link);
 	MemoryContextSwitchTo(caller);
@@ -116,15 +114,15 @@ copy_strings(MemoryContext memory, const char **strings)
 }
 
 Link *
-link_acquire(const Participant *participant, bool for_maintenance)
+link_acquire(const Participant *participant)
 {
 	ConnectOptions options = participant_options(participant);
-	Link *link = find_link(participant, for_maintenance);
+	Link *link = find_link(participant);
 
-	link_release(link);
 	if (link->connection != NULL &&
 		(options.password_required != link->options.password_required ||
-		 !same_strings(options.keywords, link->options.keywords) || !same_strings(options.values, link->options.values)))
+		 !same_strings(options.keywords, link->options.keywords) ||
+		 !same_strings(options.values, link->options.values)))
 		disconnect(link);
 
 	if (link->connection == NULL)
@@ -136,6 +134,7 @@ link_acquire(const Participant *participant, bool for_maintenance)
 	}
 	link->options.keep_connection = options.keep_connection;
 	link->kept = link->connected;
+	link->in_use = true;
 	return link;
 }
 
@@ -145,6 +144,7 @@ link_release(Link *link)
 	if (link->statement != NULL || !link->options.keep_connection)
 		disconnect(link);
 	end_statement(link);
+	link->in_use = false;
 	link->since = GetCurrentTimestamp();
 }
 
@@ -190,6 +190,14 @@ ignore_notice(void *arg, const char *message)
 {
 }
 
+static bool
+socket_is_ready(const Link *link)
+{
+	int wake_on = link->awaited | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
+
+	return (WaitLatchOrSocket(NULL, wake_on, PQsocket(link->connection), 0, PG_WAIT_EXTENSION) & link->awaited) != 0;
+}
+
 /* This and the next return NULL, or why they failed. */
 static const char *
 start_connecting(Link *link)
@@ -211,7 +219,7 @@ start_connecting(Link *link)
 static const char *
 go_on_connecting(Link *link)
 {
-	while (WaitLatchOrSocket(NULL, link->awaited | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(link->connection), 0, PG_WAIT_EXTENSION) & link->awaited)
+	while (socket_is_ready(link))
 	{
 		PostgresPollingStatusType status = PQconnectPoll(link->connection);
 
@@ -306,7 +314,9 @@ time_allowed_ms(const Link *link)
 static long
 time_left_ms(const Link *link)
 {
-	return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), TimestampTzPlusMilliseconds(link->since, (int64) time_allowed_ms(link)));
+	TimestampTz deadline = TimestampTzPlusMilliseconds(link->since, (int64) time_allowed_ms(link));
+
+	return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
 }
 
 Answer *
@@ -332,7 +342,8 @@ link_poll(Link *link)
 	if (ended)
 		return take_answer(link);
 	if (time_left_ms(link) == 0)
-		return fail(link, psprintf("timed out after %d ms %s", time_allowed_ms(link), link->connected ? "waiting for an answer" : "connecting"));
+		return fail(link, psprintf("timed out after %d ms %s", time_allowed_ms(link),
+								   link->connected ? "waiting for an answer" : "connecting"));
 	return NULL;
 }
 
@@ -378,7 +389,7 @@ links_close_idle(void)
 	{
 		Link *link = lfirst(cell);
 
-		if (link->for_maintenance && link->statement == NULL && TimestampDifferenceExceeds(link->since, GetCurrentTimestamp(), IDLE_MS))
+		if (!link->in_use && TimestampDifferenceExceeds(link->since, GetCurrentTimestamp(), IDLE_MS))
 			disconnect(link);
 	}
 }

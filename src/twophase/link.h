@@ -2,8 +2,7 @@
  * link.h
  *	  Connections to participants that never block.
  *
- * A backend keeps them between calls, only to save connecting.  Maintenance has
- * links of its own, since its statements stay in flight from turn to turn.
+ * A backend keeps them between calls, only to save connecting.
  */
 #ifndef OUTBOX_LINK_H
 #define OUTBOX_LINK_H
@@ -24,10 +23,10 @@ typedef struct Answer
 	char **values; /* row by row, as text or NULL */
 } Answer;
 
-/* Checks the role's right to the server each time, and raises an error if it has none. */
-extern Link *link_acquire(const Participant *participant, bool for_maintenance);
+/* Gives a link that nobody else is using.  Raises an error if the role has no right to the server. */
+extern Link *link_acquire(const Participant *participant);
 
-/* A link with a statement in flight is closed, since its state is in doubt. */
+/* Gives the link back.  One with a statement in flight is closed, since its state is in doubt. */
 extern void link_release(Link *link);
 
 /* The statement must be safe to repeat.  The parameter, $1, may be left out with NULL. */
@@ -39,7 +38,7 @@ extern Answer *link_poll(Link *link);
 /* Sleeps until one of the links is worth polling, and answers a cancel. */
 extern void links_wait(List *links, long timeout_ms);
 
-/* Closes the links that maintenance has not used for a while: they would block DROP DATABASE there. */
+/* Closes the links that have not been used for a while, since they would block DROP DATABASE there. */
 extern void links_close_idle(void);
 
 #endif

@@ -9,22 +9,33 @@
 #include "postgres.h"
 
 #include "commands/defrem.h"
+#include "commands/identity.h"
 #include "core/names.h"
 #include "foreign/foreign.h"
-#include "commands/identity.h"
-#include "twophase/participant.h"
 #include "libpq-fe.h"
 #include "mb/pg_wchar.h"
+#include "twophase/participant.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 /* Room for the options that we add ourselves, and the final NULL. */
 #define OWN_OPTIONS 5
 
+int participant_timeout_ms = 5000;
+
+/* A dump that is restored over this database keeps the transaction ids of work whose data it replaced. */
+const char *
+participant_xid_source(const Participant *participant, const char *server)
+{
+	return participant_is_local(participant) ? psprintf("%s %s", server, coordinator_fingerprint()) : server;
+}
+
 const char *
 participant_describe(const Participant *participant)
 {
-	return participant_is_local(participant) ? "this database" : psprintf("server %s", quoted_cstring(participant->server));
+	if (participant_is_local(participant))
+		return "this database";
+	return psprintf("server %s", quoted_cstring(participant->server));
 }
 
 /* Only postgres_fdw's validator keeps password_required, sslkey and the like to superusers. */
@@ -131,7 +142,8 @@ participant_options(const Participant *participant)
 			options.keep_connection = defGetBoolean(option);
 		else if (strcmp(option->defname, "password") == 0)
 			has_password = value[0] != '\0';
-		else if (strcmp(option->defname, "connect_timeout") == 0 && parse_int(value, &seconds, 0, NULL) && seconds > 0)
+		else if (strcmp(option->defname, "connect_timeout") == 0 &&
+				 parse_int(value, &seconds, 0, NULL) && seconds > 0)
 			options.connect_timeout_ms = Min(seconds, SECS_PER_HOUR) * 1000;
 
 		if (is_libpq_option(option->defname))
@@ -143,7 +155,8 @@ participant_options(const Participant *participant)
 		ereport(ERROR,
 				(errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
 				 errmsg("password is required for server %s", quoted_cstring(participant->server)),
-				 errdetail("Role %s is not a superuser, and its user mapping has no password.", quoted_cstring(participant->role)),
+				 errdetail("Role %s is not a superuser, and its user mapping has no password.",
+						   quoted_cstring(participant->role)),
 				 errhint("Put a password in the mapping, or have a superuser set password_required to false there.")));
 	return options;
 }

@@ -21,6 +21,9 @@ typedef struct ConnectOptions
 	bool keep_connection;
 } ConnectOptions;
 
+/* outbox.participant_timeout */
+extern int participant_timeout_ms;
+
 static inline bool
 participant_is_local(const Participant *participant)
 {
@@ -38,5 +41,11 @@ extern const char *participant_describe(const Participant *participant);
 
 /* Reads the foreign server and user mapping.  Raises an error if the role may not use them. */
 extern ConnectOptions participant_options(const Participant *participant);
+
+/*
+ * Says where a transaction id that the participant reported has its meaning.
+ * "server" is what the participant said of itself at the time.
+ */
+extern const char *participant_xid_source(const Participant *participant, const char *server);
 
 #endif

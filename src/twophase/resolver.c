@@ -1,27 +1,33 @@
 /*
  * resolver.c
- *	  Making visits from the 2PC records, and recording what they found.
+ *	  Making jobs from the 2PC records, and recording what they found.
  */
 #include "postgres.h"
 
+#include "commands/branch_id.h"
+#include "commands/failure.h"
+#include "commands/identity.h"
+#include "core/backoff.h"
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/testing.h"
 #include "foreign/foreign.h"
-#include "commands/identity.h"
 #include "twophase/resolver.h"
 #include "utils/array.h"
 
-#define MAINTENANCE_BATCH 200
-#define FIRST_PAUSE_US 100000
+#define FIRST_PAUSE (100 * INT64CONST(1000))
+#define LONGEST_PAUSE (256 * FIRST_PAUSE)
 
-/* The columns that visits_from() reads. */
-#define SELECT_TASKS \
-	"SELECT branch_id, (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id), xid, participant, enlisted_by" \
-	" FROM outbox.global_branch"
+/* The view global_branches knows this name too. */
+#define RECORD_TASK "2pc branches"
 
-/* The predicate of global_branch_participant; see tables.sql. */
-#define IS_2PC "num_nulls(command_id) = 1"
+#define DECIDED_COMMIT "(SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id)"
+
+/* The columns that jobs_from() reads. */
+#define SELECT_BRANCHES \
+	"SELECT branch_id, " DECIDED_COMMIT ", xid, participant, enlisted_by, xid_source FROM outbox.global_branch"
+
+#define FROM_OWN_BRANCHES " FROM outbox.global_branch WHERE protocol = '2pc' AND coordinator = $1"
 
 static void
 append_text(ArrayBuildState *array, const char *value)
@@ -35,41 +41,42 @@ text_array(ArrayBuildState *array)
 	return SQL_ARG(TEXTARRAYOID, makeArrayResult(array, CurrentMemoryContext), false);
 }
 
+/* Dropping the server or the role is how an operator retires a participant. */
+static bool
+is_retired(const Participant *participant)
+{
+	return !participant_is_local(participant) && (!OidIsValid(get_foreign_server_oid(participant->server, true)) ||
+												  !OidIsValid(get_role_oid(participant->role, true)));
+}
+
 /*
- * It steps through the index from one participant to the next, however many
- * branches each has.  Backwards, it meets a live row before the dead versions.
+ * The query steps through the index from one participant to the next, however
+ * many branches each has.  Going backwards, it meets a live row before the dead versions.
  */
 List *
 resolver_participants(void)
 {
-	SqlResult *rows = sql_run("WITH RECURSIVE known AS ("
-							  " (SELECT participant, enlisted_by FROM outbox.global_branch"
-							  "  WHERE " IS_2PC " AND coordinator = $1 ORDER BY 1 DESC, 2 DESC LIMIT 1)"
-							  " UNION ALL SELECT next.* FROM known k, LATERAL (SELECT participant, enlisted_by FROM outbox.global_branch"
-							  "  WHERE " IS_2PC " AND coordinator = $1 AND (participant, enlisted_by) < (k.participant, k.enlisted_by)"
-							  "  ORDER BY 1 DESC, 2 DESC LIMIT 1) next)"
-							  " SELECT participant, enlisted_by,"
-							  " (SELECT due_at FROM outbox.global_branch b WHERE command_id IS NULL AND coordinator = $1"
-							  "  AND (b.participant, b.enlisted_by) = (k.participant, k.enlisted_by) AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),"
-							  " (SELECT retry_at FROM outbox.participant_failure f WHERE (f.participant, f.enlisted_by) = (k.participant, k.enlisted_by))"
-							  " FROM known k",
-							  SQL_CSTRING(coordinator_fingerprint()));
-	TimestampTz now = GetCurrentTimestamp();
+	SqlResult *rows = sql_run(
+		"WITH RECURSIVE known (server, role) AS ("
+		" (SELECT participant, enlisted_by" FROM_OWN_BRANCHES " ORDER BY 1 DESC, 2 DESC LIMIT 1)"
+		" UNION ALL SELECT next.* FROM known, LATERAL (SELECT participant, enlisted_by" FROM_OWN_BRANCHES
+		"  AND (participant, enlisted_by) < (server, role) ORDER BY 1 DESC, 2 DESC LIMIT 1) next)"
+		" SELECT server, role,"
+		" (SELECT min(due_at)" FROM_OWN_BRANCHES " AND participant = server AND enlisted_by = role),"
+		" (SELECT retry_at FROM outbox.participant_failure WHERE participant = server AND enlisted_by = role)"
+		" FROM known",
+		SQL_CSTRING(coordinator_fingerprint()));
 	List *participants = NIL;
 
 	for (uint64 row = 0; row < rows->count; row++)
 	{
 		KnownParticipant *known = palloc(sizeof(KnownParticipant));
-		bool unfinished = !sql_isnull(rows, row, 2);
 
-		known->participant = (Participant){text_to_cstring(sql_text(rows, row, 0)), text_to_cstring(sql_text(rows, row, 1))};
-		known->has_due_branches = unfinished && sql_time(rows, row, 2) <= now;
-		known->failing = !sql_isnull(rows, row, 3);
-		known->backing_off = known->failing && sql_time(rows, row, 3) > now;
-
-		/* Dropping the server or the role is how an operator retires a participant. */
-		if (unfinished || participant_is_local(&known->participant) ||
-			(OidIsValid(get_foreign_server_oid(known->participant.server, true)) && OidIsValid(get_role_oid(known->participant.role, true))))
+		known->participant.server = text_to_cstring(sql_text(rows, row, 0));
+		known->participant.role = text_to_cstring(sql_text(rows, row, 1));
+		known->due_at = sql_isnull(rows, row, 2) ? DT_NOEND : sql_time(rows, row, 2);
+		known->retry_at = sql_isnull(rows, row, 3) ? DT_NOBEGIN : sql_time(rows, row, 3);
+		if (known->due_at != DT_NOEND || !is_retired(&known->participant))
 			participants = lappend(participants, known);
 	}
 	return participants;
@@ -89,16 +96,17 @@ resolver_forget_retired(void)
 		append_text(roles, ((const KnownParticipant *) lfirst(cell))->participant.role);
 	}
 	sql_run("WITH strays AS (DELETE FROM outbox.participant_stray WHERE participant <> ALL ($1))"
-			" DELETE FROM outbox.participant_failure WHERE (participant, enlisted_by) NOT IN (SELECT * FROM unnest($1, $2))",
+			" DELETE FROM outbox.participant_failure"
+			" WHERE (participant, enlisted_by) NOT IN (SELECT * FROM unnest($1, $2))",
 			text_array(servers), text_array(roles));
 }
 
 /* The rows come participant by participant. */
 static List *
-visits_from(const SqlResult *rows, bool for_maintenance)
+jobs_from(const SqlResult *rows)
 {
-	List *visits = NIL;
-	Visit *visit = NULL;
+	List *jobs = NIL;
+	Job *job = NULL;
 
 	for (uint64 row = 0; row < rows->count; row++)
 	{
@@ -106,47 +114,45 @@ visits_from(const SqlResult *rows, bool for_maintenance)
 
 		if (sql_isnull(rows, row, 1))
 			elog(ERROR, "branch %s has no decision", quoted(sql_text(rows, row, 0)));
-		if (visit == NULL || !participant_equal(&visit->participant, &participant))
+		if (job == NULL || !participant_equal(&job->participant, &participant))
 		{
-			visit = visit_create(&participant, for_maintenance);
-			visits = lappend(visits, visit);
+			job = job_create(&participant);
+			jobs = lappend(jobs, job);
 		}
-		visit_finish(visit, sql_cstring(rows, row, 0), sql_bool(rows, row, 1), sql_int8(rows, row, 2));
+		job_finish(job, sql_cstring(rows, row, 0), sql_bool(rows, row, 1), sql_int8(rows, row, 2),
+				   sql_cstring(rows, row, 5));
 	}
-	return visits;
+	return jobs;
 }
 
 /* A branch that was absent at its abort may have prepared since. */
 List *
-resolver_visits_for(const pg_uuid_t *global_id)
+resolver_jobs_for(const pg_uuid_t *global_id)
 {
-	return visits_from(sql_run(SELECT_TASKS " WHERE global_id = $1 AND command_id IS NULL AND (due_at IS NOT NULL OR outcome = 'absent')"
-											" ORDER BY participant, enlisted_by, branch_id",
-							   SQL_UUID(global_id)),
-					   false);
+	return jobs_from(sql_run(SELECT_BRANCHES " WHERE global_id = $1 AND (due_at IS NOT NULL OR outcome = 'absent')"
+											 " ORDER BY participant, enlisted_by, branch_id",
+							 SQL_UUID(global_id)));
 }
 
-Visit *
-resolver_visit_to(const Participant *participant, bool for_maintenance)
+Job *
+resolver_job_at(const Participant *participant, TimestampTz due_by, int limit)
 {
-	List *visits = visits_from(sql_run("SELECT * FROM (" SELECT_TASKS
-									   " WHERE command_id IS NULL AND coordinator = $1 AND participant = $2 AND enlisted_by = $3 AND due_at <= $4"
-									   " ORDER BY due_at LIMIT $5) due ORDER BY branch_id",
-									   SQL_CSTRING(coordinator_fingerprint()), SQL_CSTRING(participant->server), SQL_CSTRING(participant->role),
-									   SQL_TIME(for_maintenance ? GetCurrentTimestamp() : DT_NOEND),
-									   SQL_INT4(for_maintenance ? MAINTENANCE_BATCH : INT_MAX)),
-							   for_maintenance);
+	SqlResult *due = sql_run("SELECT * FROM (" SELECT_BRANCHES " WHERE protocol = '2pc' AND coordinator = $1"
+							 " AND participant = $2 AND enlisted_by = $3 AND due_at <= $4"
+							 " AND " ITEM_MAY_RUN("$6", "branch_id") " ORDER BY due_at LIMIT $5) due ORDER BY branch_id",
+							 SQL_CSTRING(coordinator_fingerprint()), SQL_CSTRING(participant->server),
+							 SQL_CSTRING(participant->role), SQL_TIME(due_by), SQL_INT4(limit), SQL_CSTRING(RECORD_TASK));
 
-	return visits == NIL ? NULL : linitial(visits);
+	return due->count == 0 ? NULL : linitial(jobs_from(due));
 }
 
-Visit *
-resolver_sweep(const Participant *participant, bool for_maintenance)
+Job *
+resolver_sweep(const Participant *participant)
 {
-	Visit *visit = visit_create(participant, for_maintenance);
+	Job *job = job_create(participant);
 
-	visit_list(visit, BRANCH_ID_PATTERN);
-	return visit;
+	job_list(job, BRANCH_ID_PATTERN);
+	return job;
 }
 
 /*
@@ -155,135 +161,198 @@ resolver_sweep(const Participant *participant, bool for_maintenance)
  * Another transaction under a committed branch's gid was no part of the decision.
  */
 bool
-resolver_record_sighting(const Participant *participant, const Sighting *sighting, TimestampTz seen_after)
+resolver_record_prepared(const Participant *participant, const PreparedXact *xact, TimestampTz seen_after)
 {
-	SqlResult *branch = sql_run("SELECT xid, finished_at < $2, (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id),"
-								" coordinator = $3 AND participant = $4 FROM outbox.global_branch WHERE branch_id = $1 AND command_id IS NULL",
-								SQL_CSTRING(sighting->gid), SQL_TIME(seen_after), SQL_CSTRING(coordinator_fingerprint()),
-								SQL_CSTRING(participant->server));
+	const char *source = participant_xid_source(participant, xact->server);
+	SqlResult *branch = sql_run("SELECT xid, finished_at < $2, " DECIDED_COMMIT ", coordinator = $3 AND participant = $4,"
+								" xid_source = $5, protocol = '2pc' FROM outbox.global_branch WHERE branch_id = $1",
+								SQL_CSTRING(xact->gid), SQL_TIME(seen_after), SQL_CSTRING(coordinator_fingerprint()),
+								SQL_CSTRING(participant->server), SQL_CSTRING(source));
 	bool same_xid;
 	bool reopen;
 
-	if (branch->count == 0)
+	if (branch->count == 0 || !sql_bool(branch, 0, 5))
 		return false;
-	same_xid = sql_int8(branch, 0, 0) == sighting->xid;
+	same_xid = sql_int8(branch, 0, 0) == xact->xid;
 	reopen = sql_bool(branch, 0, 1);
 	if (sql_bool(branch, 0, 2) && !same_xid)
 		return !reopen;
 
 	/* A locked row is being decided or recorded.  The next sweep sees what came of it. */
-	if (sql_bool(branch, 0, 3) && (reopen || !same_xid))
-		sql_run("UPDATE outbox.global_branch SET xid = $2, due_at = CASE WHEN $3 THEN clock_timestamp() ELSE due_at END,"
+	if (sql_bool(branch, 0, 3) && (reopen || !same_xid || !sql_bool(branch, 0, 4)))
+		sql_run("UPDATE outbox.global_branch SET xid = $2, xid_source = $4, in_doubt = in_doubt AND NOT $3,"
+				" due_at = CASE WHEN $3 THEN clock_timestamp() ELSE due_at END,"
 				" finished_at = CASE WHEN NOT $3 THEN finished_at END, outcome = CASE WHEN NOT $3 THEN outcome END"
-				" WHERE branch_id = (SELECT branch_id FROM outbox.global_branch WHERE branch_id = $1 AND ($3 OR due_at IS NOT NULL OR xid IS NULL)"
-				"  FOR UPDATE SKIP LOCKED)",
-				SQL_CSTRING(sighting->gid), SQL_INT8(sighting->xid), SQL_BOOL(reopen));
+				" WHERE branch_id = (SELECT branch_id FROM outbox.global_branch"
+				"  WHERE branch_id = $1 AND ($3 OR due_at IS NOT NULL OR xid IS NULL) FOR UPDATE SKIP LOCKED)",
+				SQL_CSTRING(xact->gid), SQL_INT8(xact->xid), SQL_BOOL(reopen), SQL_CSTRING(source));
 
-	/* If it prepared at another participant than it was enlisted for, no visit will come for it. */
+	/* If it prepared at another participant than it was enlisted for, no job will come for it. */
 	return sql_bool(branch, 0, 3) || !reopen;
 }
 
 static void
-record_sweep(const Visit *visit)
+record_sweep(const Job *job)
 {
 	ArrayBuildState *strays = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	ListCell *cell;
 
-	foreach(cell, visit->sightings)
+	foreach(cell, job->prepared)
 	{
-		const Sighting *sighting = lfirst(cell);
+		const PreparedXact *xact = lfirst(cell);
 
-		if (!resolver_record_sighting(&visit->participant, sighting, visit->started_at) && sighting->old)
-			append_text(strays, sighting->gid);
+		if (!resolver_record_prepared(&job->participant, xact, job->started_at) && xact->old)
+			append_text(strays, xact->gid);
 	}
 
 	/* Those of this database are in the view of prepared transactions. */
-	if (!participant_is_local(&visit->participant))
+	if (!participant_is_local(&job->participant))
 		sql_run("WITH gone AS (DELETE FROM outbox.participant_stray WHERE participant = $1 AND gid <> ALL ($2))"
-				" INSERT INTO outbox.participant_stray SELECT $1, gid FROM unnest($2) gid ORDER BY gid ON CONFLICT DO NOTHING",
-				SQL_CSTRING(visit->participant.server), text_array(strays));
+				" INSERT INTO outbox.participant_stray SELECT $1, gid FROM unnest($2) gid ORDER BY gid"
+				" ON CONFLICT DO NOTHING",
+				SQL_CSTRING(job->participant.server), text_array(strays));
 }
 
-/* Of two resolvers, the one that came second finds the branch absent, and must not have the last word. */
+/* Of two resolvers, the second finds the branch gone.  What little it learns must not replace what the first did. */
 void
 resolver_record_outcome(const char *gid, const char *outcome)
 {
-	SqlResult *branch = sql_run("UPDATE outbox.global_branch b SET outcome = $2, due_at = NULL, error = NULL, attempts = attempts + 1,"
-								" finished_at = clock_timestamp(),"
-								" mixed = mixed OR (SELECT CASE decision WHEN 'commit' THEN $2 <> 'committed' ELSE $2 IN ('committed', 'unknown') END"
-								"  FROM outbox.global_transaction WHERE id = b.global_id)"
-								" WHERE branch_id = $1 AND (finished_at IS NULL OR (outcome = 'absent' AND $2 <> 'absent'))"
-								" RETURNING mixed, global_id::text, branch",
-								SQL_CSTRING(gid), SQL_CSTRING(outcome));
+	SqlResult *branch = sql_run(
+		"UPDATE outbox.global_branch SET outcome = $2, due_at = NULL, error = NULL, attempts = attempts + 1,"
+		" finished_at = clock_timestamp(), in_doubt = $2 = 'unknown',"
+		" mixed = mixed OR $2 = CASE WHEN " DECIDED_COMMIT " THEN 'aborted' ELSE 'committed' END"
+		" WHERE branch_id = $1 AND (finished_at IS NULL OR (outcome = 'absent' AND $2 <> 'absent')"
+		"  OR (in_doubt AND $2 IN ('committed', 'aborted')))"
+		" RETURNING mixed, in_doubt, global_id::text, branch",
+		SQL_CSTRING(gid), SQL_CSTRING(outcome));
 
-	if (branch->count > 0 && sql_bool(branch, 0, 0))
-		ereport(WARNING,
-				(errmsg("global transaction %s has a mixed outcome", sql_cstring(branch, 0, 1)),
-				 errdetail("The outcome of branch %s is \"%s\", which is not what was decided.", quoted(sql_text(branch, 0, 2)), outcome),
-				 errhint("Check the participant's data, repair it if need be, and call outbox.close_global().")));
+	if (branch->count == 0 || (!sql_bool(branch, 0, 0) && !sql_bool(branch, 0, 1)))
+		return;
+	ereport(WARNING,
+			(sql_bool(branch, 0, 1) ? errmsg("global transaction %s has an unknown outcome", sql_cstring(branch, 0, 2))
+									: errmsg("global transaction %s has a mixed outcome", sql_cstring(branch, 0, 2)),
+			 sql_bool(branch, 0, 1)
+				 ? errdetail("Branch %s is no longer prepared, and its participant cannot tell how it ended.",
+							 quoted(sql_text(branch, 0, 3)))
+				 : errdetail("The outcome of branch %s is \"%s\", which is not what was decided.",
+							 quoted(sql_text(branch, 0, 3)), outcome),
+			 errhint("Check the participant's data, repair it if need be, and call outbox.close_global().")));
 }
 
-/* Maintenance says a thing once; a caller is told every time. */
 static void
-record_error(const Task *task, bool for_maintenance)
+warn_of_error(JobBranch *branch)
 {
-	SqlResult *branch = sql_run("UPDATE outbox.global_branch SET error = $2, attempts = attempts + 1,"
-								" due_at = clock_timestamp() + interval '100 ms' * (1 << least(attempts, 8))"
-								" WHERE branch_id = $1 AND finished_at IS NULL RETURNING attempts",
-								SQL_CSTRING(task->gid), SQL_CSTRING(task->error));
+	ereport(WARNING,
+			(errmsg("could not finish branch %s: %s", quoted_cstring(branch->gid), branch->error),
+			 errhint("It stays prepared, and maintenance will try again.")));
+	branch->reported = true;
+}
 
-	if (branch->count > 0 && (!for_maintenance || sql_int4(branch, 0, 0) == 1))
-		ereport(WARNING,
-				(errmsg("could not finish branch %s: %s", quoted_cstring(task->gid), task->error),
-				 errhint("It stays prepared, and maintenance will try again.")));
+static void
+warn_of_failure(Job *job)
+{
+	ereport(WARNING,
+			(errcode(ERRCODE_CONNECTION_FAILURE),
+			 errmsg("could not reach %s: %s", participant_describe(&job->participant), job->failure),
+			 errhint("Its branches stay as they are, and maintenance will try again.")));
+	job->reported = true;
+}
+
+void
+resolver_warn(Job *job)
+{
+	ListCell *cell;
+
+	foreach(cell, job->branches)
+	{
+		JobBranch *branch = lfirst(cell);
+
+		if (branch->error != NULL && !branch->reported)
+			warn_of_error(branch);
+	}
+	if (job->failure != NULL && !job->reported)
+		warn_of_failure(job);
+}
+
+static void
+record_error(JobBranch *branch)
+{
+	SqlResult *row = sql_run("SELECT attempts + 1 FROM outbox.global_branch"
+							 " WHERE branch_id = $1 AND finished_at IS NULL FOR UPDATE",
+							 SQL_CSTRING(branch->gid));
+
+	if (row->count == 0)
+	{
+		/* Another resolver has finished it. */
+		branch->error = NULL;
+		return;
+	}
+	sql_run("UPDATE outbox.global_branch SET error = $2, error_code = $3, attempts = attempts + 1,"
+			" due_at = clock_timestamp() + $4 WHERE branch_id = $1",
+			SQL_CSTRING(branch->gid), SQL_CSTRING(branch->error), SQL_CSTRING(unpack_sql_state(branch->sqlstate)),
+			SQL_DURATION(backoff_delay(FIRST_PAUSE, LONGEST_PAUSE, sql_int4(row, 0, 0))));
+	if (sql_int4(row, 0, 0) == 1 && !branch->reported)
+		warn_of_error(branch);
+}
+
+static int
+record_branch(const SqlResult *gids, uint64 row, void *arg)
+{
+	JobBranch *branch = list_nth(arg, (int) row);
+
+	if (branch->outcome != NULL)
+		resolver_record_outcome(branch->gid, branch->outcome);
+	else if (branch->error != NULL)
+		record_error(branch);
+	return 1;
+}
+
+static void
+record_branches(const Job *job)
+{
+	/* The branches come in order, and the job has not got to those from this one on. */
+	SqlResult gids = {.count = job->next_branch, .ncolumns = 1};
+
+	gids.values = palloc(sizeof(Datum) * gids.count);
+	for (int i = 0; i < job->next_branch; i++)
+		gids.values[i] = CStringGetTextDatum(((const JobBranch *) list_nth(job->branches, i))->gid);
+	(void) run_each_alone(RECORD_TASK, &gids, record_branch, job->branches);
 }
 
 /* The pause grows with the outage, and a participant that hangs is left alone twice as long as it hung. */
 static void
-record_failure(const Visit *visit, bool for_maintenance)
+record_failure(Job *job)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int64 cost = Min(now - visit->started_at, (int64) participant_timeout_ms * 1000);
-	SqlResult *failure = sql_run("INSERT INTO outbox.participant_failure AS f VALUES ($1, $2, $3, $3 + $4, $5)"
-								 " ON CONFLICT (participant, enlisted_by) DO UPDATE"
-								 " SET error = $5, retry_at = $3 + $4 + least(($3 - f.since) / 2, interval '5 s') RETURNING since = $3",
-								 SQL_CSTRING(visit->participant.server), SQL_CSTRING(visit->participant.role), SQL_TIME(now),
-								 SQL_DURATION(2 * cost + FIRST_PAUSE_US), SQL_CSTRING(visit->failure));
+	int64 cost = Min(now - job->started_at, (int64) participant_timeout_ms * 1000);
+	SqlResult *failure = sql_run("INSERT INTO outbox.participant_failure AS f VALUES ($1, $2, $3, $3 + $4, $5, $6)"
+								 " ON CONFLICT (participant, enlisted_by) DO UPDATE SET error = $5, error_code = $6,"
+								 " retry_at = $3 + $4 + least(($3 - f.since) / 2, interval '5 s') RETURNING since = $3",
+								 SQL_CSTRING(job->participant.server), SQL_CSTRING(job->participant.role),
+								 SQL_TIME(now), SQL_DURATION(2 * cost + FIRST_PAUSE), SQL_CSTRING(job->failure),
+								 SQL_CSTRING(unpack_sql_state(job->sqlstate)));
 
-	if (!for_maintenance || sql_bool(failure, 0, 0))
-		ereport(WARNING,
-				(errcode(ERRCODE_CONNECTION_FAILURE),
-				 errmsg("could not reach %s: %s", participant_describe(&visit->participant), visit->failure),
-				 errhint("Its branches stay as they are, and maintenance will try again.")));
+	if (sql_bool(failure, 0, 0))
+		warn_of_failure(job);
 }
 
 void
-resolver_record(const Visit *visit, bool for_maintenance)
+resolver_record(Job *job)
 {
-	ListCell *cell;
-
-	if (visit->tasks != NIL)
+	if (job->branches != NIL)
 		TEST_POINT("global_before_record");
 
 	/* A crash that loses this only makes the next resolver find it out again. */
 	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 
-	foreach(cell, visit->tasks)
+	record_branches(job);
+	if (job->failure != NULL)
 	{
-		const Task *task = lfirst(cell);
-
-		if (task->outcome != NULL)
-			resolver_record_outcome(task->gid, task->outcome);
-		else if (task->error != NULL)
-			record_error(task, for_maintenance);
-	}
-	if (visit->failure != NULL)
-	{
-		record_failure(visit, for_maintenance);
+		record_failure(job);
 		return;
 	}
 	sql_run("DELETE FROM outbox.participant_failure WHERE participant = $1 AND enlisted_by = $2",
-			SQL_CSTRING(visit->participant.server), SQL_CSTRING(visit->participant.role));
-	if (visit->pattern != NULL)
-		record_sweep(visit);
+			SQL_CSTRING(job->participant.server), SQL_CSTRING(job->participant.role));
+	if (job->pattern != NULL)
+		record_sweep(job);
 }

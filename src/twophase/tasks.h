@@ -1,12 +1,12 @@
 /*
  * tasks.h
- *	  The coordinator's share of maintenance.
+ *	  Two-phase commit's share of maintenance.
  */
-#ifndef OUTBOX_GLOBAL_TASKS_H
-#define OUTBOX_GLOBAL_TASKS_H
+#ifndef OUTBOX_TWOPHASE_TASKS_H
+#define OUTBOX_TWOPHASE_TASKS_H
 
 #include "core/task.h"
 
-extern const MaintenanceTask global_tasks[];
+extern const MaintenanceTask twophase_tasks[];
 
 #endif

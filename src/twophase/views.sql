@@ -1,28 +1,18 @@
-CREATE VIEW outbox.global_transactions WITH (security_barrier) AS
-SELECT g.id, g.protocol, g.decision,
-	CASE WHEN g.decision IS NULL THEN 'open'
-		WHEN b.mixed THEN 'mixed'
-		WHEN b.unfinished > 0 THEN 'finishing'
-		ELSE 'finished' END AS state,
-	g.begun_at, g.deadline, g.decided_at,
-	g.decided_at >= g.deadline AS timed_out,
-	b.branches, b.unfinished,
-	g.coordinator <> (SELECT outbox._coordinator()) AS inherited
-FROM outbox.global_transaction g,
-	LATERAL (SELECT count(*) AS branches, bool_or(mixed) AS mixed,
-				count(*) FILTER (WHERE due_at IS NOT NULL OR g.decision IS NULL) AS unfinished
-			 FROM outbox.global_branch WHERE global_id = g.id) b
-WHERE outbox._require_monitor();
-COMMENT ON VIEW outbox.global_transactions IS 'a row for each 2PC or TCC transaction that this database coordinates';
-
+-- It shows the branches of both protocols.  It stands here because a branch's error may be its participant's.
+-- An error's text can quote data, so a monitor gets its SQLSTATE alone.
 CREATE VIEW outbox.global_branches WITH (security_barrier) AS
 SELECT b.global_id, b.branch, b.branch_id, nullif(b.participant, '') AS participant,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN b.params END AS params,
 	b.enlisted_by, b.enlisted_at, b.vote, b.outcome, b.mixed, b.finished_at, b.attempts,
-	coalesce(f.error, b.error) AS error
+	CASE WHEN (SELECT outbox._sees_payloads()) THEN coalesce(f.error, i.error, b.error)
+		WHEN f.error IS NOT NULL THEN coalesce(f.error_code, '08006')
+		WHEN i.error IS NOT NULL THEN i.error_code
+		WHEN b.error IS NOT NULL THEN coalesce(b.error_code, 'OB006') END AS error
 FROM outbox.global_branch b
 	LEFT JOIN outbox.participant_failure f
-		ON (f.participant, f.enlisted_by) = (b.participant, b.enlisted_by) AND b.command_id IS NULL AND b.due_at IS NOT NULL
+		ON (f.participant, f.enlisted_by) = (b.participant, b.enlisted_by)
+			AND b.protocol = '2pc' AND b.due_at IS NOT NULL
+	LEFT JOIN outbox.failed_item i ON i.item = b.branch_id AND i.task IN ('2pc branches', 'tcc commands')
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.global_branches IS 'a row for each branch of a global transaction';
 
@@ -72,72 +62,44 @@ SELECT p.gid, p.owner, clock_timestamp() - p.prepared AS age, age(p.transaction)
 		WHEN b.outcome = 'absent' AND b.participant <> '' THEN
 			format('It was enlisted for server %I. Unless that is this database, abort it with outbox.force_resolve().', b.participant)
 		WHEN b.error IS NOT NULL THEN
-			'It is decided, and could not be finished: ' || b.error
+			'It is decided, and could not be finished: ' ||
+				CASE WHEN (SELECT outbox._sees_payloads()) THEN b.error ELSE coalesce(b.error_code, 'OB006') END
 		ELSE 'It is decided. Call outbox.resolve(), or let maintenance finish it.' END AS advice,
 	xa.part[1]::bigint AS xa_format, g.id AS global_id, p.prepared AS prepared_at
 FROM pg_catalog.pg_prepared_xacts p
 	CROSS JOIN LATERAL regexp_match(p.gid COLLATE "C", replace('^(-?[0-9]{1,10})_(BASE64)_(BASE64)$', 'BASE64',
 		'(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?')) xa (part)
 	LEFT JOIN outbox._prepared_waiters w ON w.xid = p.transaction::text
-	LEFT JOIN outbox.global_branch b ON b.branch_id = p.gid AND b.command_id IS NULL
+	LEFT JOIN LATERAL (SELECT * FROM outbox.global_branch WHERE branch_id = p.gid OFFSET 0) b ON b.protocol = '2pc'
 	LEFT JOIN outbox.global_transaction g ON g.id = b.global_id
 WHERE outbox._require_monitor() AND p.database = current_database();
 COMMENT ON VIEW outbox.prepared IS 'a row for each prepared transaction in this database, ours or not';
 
-CREATE VIEW outbox.reservations WITH (security_barrier) AS
-SELECT scope, branch_id, clock_timestamp() - reserved_at AS age, reserved_at, issued_at
-FROM (TABLE outbox.tcc_reservation) read_only
-WHERE outbox._require_monitor();
-COMMENT ON VIEW outbox.reservations IS 'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
+GRANT SELECT ON outbox.global_branches, outbox.prepared TO PUBLIC;
 
-GRANT SELECT ON outbox.global_transactions, outbox.global_branches, outbox.prepared, outbox.reservations TO PUBLIC;
-
-CREATE VIEW outbox._global_health (name, ok, detail, hint) AS
-WITH unfinished AS (
-	SELECT id, coordinator, deadline AS due_since FROM outbox.global_transaction WHERE decided_at IS NULL
-	UNION
-	SELECT global_id, coordinator, (SELECT decided_at FROM outbox.global_transaction WHERE id = global_id)
-	FROM outbox.global_branch WHERE due_at IS NOT NULL),
-finding (name, detail, hint) AS (
+CREATE VIEW outbox._twophase_health (name, ok, detail, hint) AS
+WITH finding (name, detail, hint) AS (
 	SELECT 'prepared_transactions',
-		'old prepared transactions: ' || nullif(count(*), 0) || ', the oldest ' || quote_literal((array_agg(gid ORDER BY prepared))[1]),
+		'old prepared transactions: ' || nullif(count(*), 0) || ', the oldest ' ||
+			quote_literal((array_agg(gid ORDER BY prepared))[1]),
 		'They hold locks and stop vacuum. Follow the advice in outbox.prepared; never roll one back for its age alone.'
 	FROM pg_catalog.pg_prepared_xacts
 	WHERE database = current_database() AND prepared < clock_timestamp() - outbox._prepared_warning_age()
 	UNION ALL
 	SELECT 'participants',
-		string_agg(format('unreachable participant %I, as role %I: %s', participant, enlisted_by, error), '; '
+		string_agg(format('unreachable participant %I, as role %I: %s', participant, enlisted_by,
+			CASE WHEN (SELECT outbox._sees_payloads()) THEN error ELSE coalesce(error_code, '08006') END), '; '
 			ORDER BY participant, enlisted_by),
-		'Their branches keep their locks until they can be reached. Check the server, its foreign server and the user mapping.'
+		'Their branches keep their locks until they can be reached. '
+		'Check the server, its foreign server and the user mapping.'
 	FROM outbox.participant_failure
 	UNION ALL
 	SELECT 'stray_branches',
 		'old prepared branches with no record here: ' || nullif(count(*), 0) || ', such as ' ||
 			min(quote_literal(gid) || ' at ' || quote_ident(participant)),
 		'They are never touched from here. Find the coordinator that the gid names, or settle them by hand.'
-	FROM outbox.participant_stray
-	UNION ALL
-	SELECT 'mixed_outcomes',
-		'global transactions with a mixed outcome: ' || nullif(count(DISTINCT global_id), 0) || ', the oldest ' || min(global_id::text),
-		'See outbox.global_branches for the branch that went against the decision. Check its data, repair it if need be, and call outbox.close_global().'
-	FROM outbox.global_branch WHERE mixed
-	UNION ALL
-	SELECT 'global_transactions',
-		'overdue global transactions: ' || nullif(count(*), 0) || ', the oldest ' || min(id::text),
-		'Check that maintenance runs, and see the errors in outbox.global_branches.'
-	FROM unfinished WHERE due_since < clock_timestamp() - outbox._prepared_warning_age()
-	UNION ALL
-	SELECT 'reservations',
-		'old TCC reservations: ' || nullif(count(*), 0) || ', the oldest ' ||
-			(array_agg(quote_literal(branch_id) || ' in scope ' || quote_literal(scope) ORDER BY reserved_at))[1],
-		'Look for each branch_id of outbox.reservations at its coordinator, and check that commands arrive. Never release one for its age alone.'
-	FROM outbox.tcc_reservation WHERE reserved_at < statement_timestamp() - outbox._reservation_warning_age()
-	UNION ALL
-	SELECT 'coordinator',
-		'unfinished global transactions that this database may not resolve: ' || nullif(count(*), 0),
-		CASE WHEN outbox._coordinator() = '' THEN 'Turn outbox.coordinator on, unless this is a copy of a database that still runs.'
-			ELSE 'They were begun before a restore, clone or upgrade. Once the original is stopped for good, call outbox.adopt_coordinator().' END
-	FROM unfinished WHERE coordinator <> (SELECT outbox._coordinator()))
-SELECT name, detail IS NULL, coalesce(detail, 'nothing to report') COLLATE "default", CASE WHEN detail IS NOT NULL THEN hint END
+	FROM outbox.participant_stray)
+SELECT name, detail IS NULL, coalesce(detail, 'nothing to report') COLLATE "default",
+	CASE WHEN detail IS NOT NULL THEN hint END
 FROM finding;
-COMMENT ON VIEW outbox._global_health IS 'internal: the rows of outbox.health about 2PC and TCC';
+COMMENT ON VIEW outbox._twophase_health IS 'internal: the rows of outbox.health about two-phase commit';

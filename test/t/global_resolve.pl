@@ -45,7 +45,7 @@ subtest 'commit needs every branch prepared' => sub {
 subtest 'commit races the timeout' => sub {
 	my $late = $bank->prepared;
 	$bank->expire($late);
-	is($bank->decide($late, 'commit'), 'abort', 'past the timeout, decide writes abort');
+	is($admin->sqlstate("SELECT outbox.decide('$late->{id}', 'commit')"), 'OB006', 'past the timeout, a commit is an error');
 
 	my $loser = $bank->prepared;
 	$bank->expire($loser);
@@ -54,7 +54,7 @@ subtest 'commit races the timeout' => sub {
 	$decider->start("SELECT outbox.decide('$loser->{id}', 'commit')");
 	$decider->wait_until_blocked($coordinator);
 	let_go();
-	is($decider->finish, 'abort', 'a commit that comes second gets the timeout\'s abort');
+	is($decider->finish_sqlstate, 'OB006', 'and so is one that comes second to the timeout');
 	$timer->finish;
 
 	# The deadline must pass after decide has looked at the clock.  A slow machine needs a longer one.

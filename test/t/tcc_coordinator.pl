@@ -34,7 +34,7 @@ subtest 'no TCC branch is sent both Confirm and Cancel' => sub {
 		$loser->start("SELECT outbox.decide('$id', '$second')");
 		$loser->wait_until_blocked($node);
 		$winner->query('COMMIT');
-		is($loser->finish, $first, "$second waits for $first, and returns it");
+		is($first eq 'commit' ? $loser->finish : $loser->finish_sqlstate, $first eq 'commit' ? 'commit' : 'OB006', "$second waits for $first, and loses");
 		$admin->query('CALL outbox.resolve()');
 		is(phases($id), $first eq 'commit' ? 'confirm' : 'cancel', 'one phase is sent');
 	}

@@ -85,8 +85,8 @@ subtest 'above READ COMMITTED' => sub {
 
 subtest 'a Cancel races the purge of its branch' => sub {
 	$admin->query(call('try', 'purged') . ';' . call('confirm', 'purged'));
-	$admin->query("SELECT outbox.set_retention('races', '1 us'), pg_advisory_lock(hashtext('tcc_purged'))");
-	$first->start("SET outbox.test_block = 'tcc_purged'; CALL outbox.maintain(); RESET outbox.test_block");
+	$admin->query("SELECT outbox.set_retention('races', '1 us'), pg_advisory_lock(hashtext('barrier_purged'))");
+	$first->start("SET outbox.test_block = 'barrier_purged'; CALL outbox.maintain(); RESET outbox.test_block");
 
 	# Maintenance gives way after a while, so the lock is let go only while it is waiting.
 	$first->wait_until_blocked($node);

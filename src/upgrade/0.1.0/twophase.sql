@@ -1,0 +1,1 @@
+ALTER TABLE outbox.participant_failure ADD error_code text;
