@@ -24,7 +24,7 @@ DELETE FROM orders;
 COMMIT;
 SELECT * FROM fresh();
 
--- COPY is captured; TRUNCATE, and what a replica applies, are not.
+-- COPY and TRUNCATE are captured; what a replica applies is not.
 COPY orders FROM STDIN;
 4	1	copied
 5	2	\N

@@ -31,6 +31,9 @@ extern Jsonb *json_encode(const JsonbValue *tree);
 /* Raises 54000 if a jsonb of that uncompressed size nests deeper, or prints longer than outbox.max_payload. */
 extern void json_check_limits(Datum value, Size size, const char *name, int max_depth);
 
+/* Whether it is within outbox.max_payload, stored and printed, and nests at most that deeply.  It raises no error. */
+extern bool json_is_within_limits(Jsonb *json, int max_depth);
+
 /* NULL if the member is missing or null, or if this is not an object. */
 extern JsonbValue *json_member(JsonbContainer *object, const char *name);
 

@@ -66,8 +66,15 @@ printed_punctuation_size(const JsonbValue *container)
 	return container->val.array.rawScalar ? 0 : Max(2, 2 * (Size) container->val.array.nElems);
 }
 
-static void
-walk(Jsonb *json, const char *name, int max_depth)
+typedef enum JsonFault
+{
+	JSON_FITS,
+	JSON_TOO_DEEP,
+	JSON_TOO_LONG
+} JsonFault;
+
+static JsonFault
+walk(Jsonb *json, int max_depth)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(&json->root);
 	JsonbIteratorToken token;
@@ -89,32 +96,54 @@ walk(Jsonb *json, const char *name, int max_depth)
 			printed += printed_scalar_size(&value);
 
 		if (depth > max_depth)
-			ereport(ERROR,
-					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					 errmsg("%s is nested too deeply", name),
-					 errdetail("The limit is %d levels.", max_depth),
-					 errhint("Flatten it, or pass the deep part as a string.")));
+			return JSON_TOO_DEEP;
 		if (printed > (Size) max_payload)
-			ereport(ERROR,
-					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					 errmsg("%s is too large", name),
-					 errdetail("As text it is longer than outbox.max_payload, which is %d bytes.", max_payload),
-					 errhint("A number such as 1e100000 prints with all of its digits. "
-							 "Store the data elsewhere and pass a reference, or raise outbox.max_payload.")));
+			return JSON_TOO_LONG;
 	}
+	return JSON_FITS;
+}
+
+static JsonFault
+find_fault(Datum value, Size size, int max_depth)
+{
+	Jsonb *json;
+	JsonFault fault;
+
+	/* Most payloads are too small to break either limit. */
+	if ((size / SMALLEST_NUMBER_BYTES + 1) * LONGEST_PRINTED_NUMBER <= (Size) max_payload &&
+		size / SMALLEST_LEVEL_BYTES < (Size) max_depth)
+		return JSON_FITS;
+	json = DatumGetJsonbP(value);
+	fault = walk(json, max_depth);
+	if (PointerGetDatum(json) != value)
+		pfree(json);
+	return fault;
+}
+
+bool
+json_is_within_limits(Jsonb *json, int max_depth)
+{
+	Size size = VARSIZE(json) - VARHDRSZ;
+
+	return size <= (Size) max_payload && find_fault(JsonbPGetDatum(json), size, max_depth) == JSON_FITS;
 }
 
 void
 json_check_limits(Datum value, Size size, const char *name, int max_depth)
 {
-	Jsonb *json;
+	JsonFault fault = find_fault(value, size, max_depth);
 
-	/* Most payloads are too small to break either limit. */
-	if ((size / SMALLEST_NUMBER_BYTES + 1) * LONGEST_PRINTED_NUMBER <= (Size) max_payload &&
-		size / SMALLEST_LEVEL_BYTES < (Size) max_depth)
-		return;
-	json = DatumGetJsonbP(value);
-	walk(json, name, max_depth);
-	if (PointerGetDatum(json) != value)
-		pfree(json);
+	if (fault == JSON_TOO_DEEP)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("%s is nested too deeply", name),
+				 errdetail("The limit is %d levels.", max_depth),
+				 errhint("Flatten it, or pass the deep part as a string.")));
+	if (fault == JSON_TOO_LONG)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("%s is too large", name),
+				 errdetail("As text it is longer than outbox.max_payload, which is %d bytes.", max_payload),
+				 errhint("A number such as 1e100000 prints with all of its digits. "
+						 "Store the data elsewhere and pass a reference, or raise outbox.max_payload.")));
 }

@@ -15,6 +15,7 @@
 #include "core/names.h"
 #include "core/row_json.h"
 #include "core/run_as.h"
+#include "core/transaction.h"
 #include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -142,10 +143,38 @@ from_jsonb(Jsonb *jsonb)
 	return value;
 }
 
+typedef struct JsonParse
+{
+	char *source;
+	Jsonb *result;
+} JsonParse;
+
+static void
+parse_json(void *arg)
+{
+	JsonParse *parse = arg;
+
+	parse->result = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(parse->source)));
+}
+
+/*
+ * The type json accepts more than jsonb does: \u0000, half of a surrogate pair,
+ * a character that the database's encoding lacks, a number beyond numeric.  Such
+ * a value becomes a string that holds its text, so nothing of it is lost.
+ */
 static JsonbValue
 from_json(Datum json)
 {
-	return from_jsonb(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(TextDatumGetCString(json)))));
+	JsonParse parse = {TextDatumGetCString(json)};
+	ErrorData *error = try_in_subtransaction(parse_json, &parse);
+
+	if (error == NULL)
+		return from_jsonb(parse.result);
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
+		ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+		error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED)
+		ReThrowError(error);
+	return from_cstring(parse.source);
 }
 
 static JsonbValue

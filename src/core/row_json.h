@@ -4,8 +4,9 @@
  *
  * The result is what to_jsonb() or a cast to text gives with TimeZone UTC and
  * the other output settings at their defaults, whatever the session has set.
- * A user's cast to json runs as the owner of its type.  "type" is never a
- * domain: pass it through getBaseType().
+ * A user's cast to json runs as the owner of its type.  A json value that jsonb
+ * cannot hold becomes a string of its text.  "type" is never a domain: pass it
+ * through getBaseType().
  */
 #ifndef OUTBOX_ROW_JSON_H
 #define OUTBOX_ROW_JSON_H
@@ -20,6 +21,7 @@ typedef struct RowColumn
 	Oid type;
 } RowColumn;
 
+/* Describes the column with that index, in the current memory context. */
 extern RowColumn row_column(TupleDesc row, int index);
 
 /* The index of the column with that name, or -1. */
@@ -35,6 +37,7 @@ extern RowColumn *row_columns(TupleDesc row, const List *names, int *count);
 extern JsonbValue row_to_json_object(const RowColumn *columns, int count, const Datum *values, const bool *nulls);
 extern JsonbValue row_to_json_array(const RowColumn *columns, int count, const Datum *values, const bool *nulls);
 
+/* The value cast to text.  The result is detoasted, and may be the value itself. */
 extern text *value_to_text(Datum value, Oid type);
 
 #endif

@@ -8,12 +8,15 @@
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "core/access.h"
 #include "core/names.h"
 #include "core/row_json.h"
+#include "core/sql.h"
 #include "core/store.h"
 #include "core/trigger.h"
 #include "executor/spi.h"
+#include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -83,7 +86,7 @@ trigger_find(Relation table, const char *function)
 	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
 	{
 		if (table->trigdesc->triggers[i].tgfoid == oid)
-			return &table->trigdesc->triggers[i];
+			return &CopyTriggerDesc(table->trigdesc)->triggers[i];
 	}
 	return NULL;
 }
@@ -159,11 +162,76 @@ trigger_create(Relation table, const char *name, const char *when, const char *l
 void
 trigger_drop(Relation table, const char *function)
 {
-	for (const Trigger *trigger = trigger_find(table, function); trigger != NULL; trigger = trigger_find(table, function))
-	{
-		char *name = pstrdup(trigger->tgname);
+	const Trigger *trigger;
 
-		run_as_caller(psprintf("DROP TRIGGER %s ON %s", quote_identifier(name), qualified_name(table)));
+	while ((trigger = trigger_find(table, function)) != NULL)
+	{
+		run_as_caller(psprintf("DROP TRIGGER %s ON %s", quote_identifier(trigger->tgname), qualified_name(table)));
 		CommandCounterIncrement();
 	}
+}
+
+void
+trigger_define(Oid table, CreateTrigStmt *statement, const char *source, char firing)
+{
+	(void) CreateTriggerFiringOn(statement, source, table, InvalidOid, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
+								 NULL, false, false, firing);
+	CommandCounterIncrement();
+}
+
+void
+trigger_set_arguments(Relation table, const Trigger *trigger, const List *arguments)
+{
+	char *source = TextDatumGetCString(DirectFunctionCall1(pg_get_triggerdef, ObjectIdGetDatum(trigger->tgoid)));
+	RawStmt *parsed = linitial_node(RawStmt, raw_parser(source, RAW_PARSE_DEFAULT));
+	CreateTrigStmt *statement = castNode(CreateTrigStmt, parsed->stmt);
+
+	/* Replacing a trigger gives its firing mode to all of its copies, so those that differ are set back afterwards. */
+	SqlResult *restores = sql_run_latest(
+		"SELECT format('ALTER TABLE ONLY %s %s TRIGGER %I', relid, CASE tgenabled WHEN 'D' THEN 'DISABLE'"
+		"   WHEN 'A' THEN 'ENABLE ALWAYS' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE' END, tgname)"
+		" FROM pg_partition_tree($1) JOIN pg_trigger ON tgrelid = relid WHERE tgname = $2 AND tgenabled <> $3",
+		SQL_OID(RelationGetRelid(table)), SQL_CSTRING(trigger->tgname),
+		SQL_ARG(CHAROID, CharGetDatum(trigger->tgenabled), false));
+
+	statement->replace = true;
+	statement->args = NIL;
+	for (int i = 0; i < list_length(arguments); i++)
+		statement->args = lappend(statement->args, makeString(list_nth(arguments, i)));
+	trigger_define(RelationGetRelid(table), statement, source, trigger->tgenabled);
+	for (uint64 i = 0; i < restores->count; i++)
+		run_as_caller(sql_cstring(restores, i, 0));
+}
+
+List *
+tables_sharing_columns(Oid relation, LOCKMODE lockmode)
+{
+	List *tables = NIL;
+	SqlResult *typed;
+
+	if (get_rel_relkind(relation) != RELKIND_COMPOSITE_TYPE)
+	{
+		LockRelationOid(relation, lockmode);
+		return find_all_inheritors(relation, lockmode, NULL);
+	}
+	typed = sql_run_latest("SELECT oid FROM pg_class WHERE reloftype = $1", SQL_OID(get_rel_type_id(relation)));
+	for (uint64 i = 0; i < typed->count; i++)
+	{
+		Oid table = DatumGetObjectId(sql_datum(typed, i, 0));
+
+		LockRelationOid(table, lockmode);
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table)))
+			tables = list_concat_unique_oid(tables, find_all_inheritors(table, lockmode, NULL));
+	}
+	return tables;
+}
+
+const EventTriggerData *
+event_trigger_firing(FunctionCallInfo fcinfo, const char *function)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR,
+				(errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				 errmsg("outbox.%s() must be called as an event trigger", function)));
+	return (const EventTriggerData *) fcinfo->context;
 }

@@ -5,18 +5,11 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/indexing.h"
+#include "access/relation.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
-#include "commands/event_trigger.h"
 #include "core/access.h"
 #include "core/sql.h"
 #include "core/trigger.h"
-#include "utils/fmgroids.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 
 /*
@@ -36,82 +29,53 @@ guard_new_triggers(void)
 		access_require(CAP_ADMIN, NULL);
 }
 
-/* pg_trigger.tgargs holds the arguments one after another, each ending in a zero byte.  NULL if nothing changes. */
-static bytea *
-rename_in_arguments(const bytea *arguments, const RenameStmt *rename)
+static void
+rename_in_arguments(Relation table, const Trigger *trigger, const RenameStmt *rename)
 {
 	static const char *const labels[] = {KEY_LABEL, COLUMN_LABEL};
-	const char *end = VARDATA_ANY(arguments) + VARSIZE_ANY_EXHDR(arguments);
-	StringInfoData result;
+	List *arguments = trigger_arguments(trigger, "");
 	bool changed = false;
+	ListCell *cell;
 
-	initStringInfo(&result);
-	for (const char *argument = VARDATA_ANY(arguments); argument < end; argument += strlen(argument) + 1)
+	foreach(cell, arguments)
 	{
-		const char *renamed = argument;
-
 		for (size_t i = 0; i < lengthof(labels); i++)
 		{
-			if (strcmp(argument, psprintf("%s%s", labels[i], rename->subname)) == 0)
+			if (strcmp(lfirst(cell), psprintf("%s%s", labels[i], rename->subname)) == 0)
 			{
-				renamed = psprintf("%s%s", labels[i], rename->newname);
+				lfirst(cell) = psprintf("%s%s", labels[i], rename->newname);
 				changed = true;
 			}
 		}
-		appendBinaryStringInfo(&result, renamed, (int) strlen(renamed) + 1);
 	}
-	return changed ? (bytea *) cstring_to_text_with_len(result.data, result.len) : NULL;
+	if (changed)
+		trigger_set_arguments(table, trigger, arguments);
 }
 
-/* The renaming statement holds an exclusive lock on the table.  No SQL command changes a partition's copy of a trigger. */
+/* A partition's copy of a trigger changes with the original. */
 static void
-rename_in_triggers(Oid table, const RenameStmt *rename)
+rename_in_triggers(Oid oid, const RenameStmt *rename)
 {
 	Oid schema = get_namespace_oid("outbox", false);
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
-	ScanKeyData key;
-	SysScanDesc scan;
+	Relation table = relation_open(oid, NoLock);
+	const TriggerDesc *triggers = CopyTriggerDesc(table->trigdesc);
 
-	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
-	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
-	for (HeapTuple tuple = systable_getnext(scan); tuple != NULL; tuple = systable_getnext(scan))
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		int column = Anum_pg_trigger_tgargs;
-		bool isnull;
-		Datum arguments;
+		const Trigger *trigger = &triggers->triggers[i];
 
-		if (get_func_namespace(((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid) != schema)
-			continue;
-		arguments = heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull);
-		arguments = PointerGetDatum(rename_in_arguments(DatumGetByteaPP(arguments), rename));
-		if (arguments == (Datum) 0)
-			continue;
-		CatalogTupleUpdate(catalog, &tuple->t_self,
-						   heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &arguments, &isnull));
-		CacheInvalidateRelcacheByRelid(table);
+		if (!trigger->tgisclone && get_func_namespace(trigger->tgfoid) == schema)
+			rename_in_arguments(table, trigger, rename);
 	}
-	systable_endscan(scan);
-	table_close(catalog, RowExclusiveLock);
+	relation_close(table, NoLock);
 }
 
 static void
 follow_rename(const RenameStmt *rename)
 {
-	Oid relation = RangeVarGetRelid(rename->relation, NoLock, true);
-	List *tables = NIL;
+	Oid relation = RangeVarGetRelid(rename->relation, AccessShareLock, true);
+	List *tables = OidIsValid(relation) ? tables_sharing_columns(relation, AccessShareLock) : NIL;
 	ListCell *cell;
-
-	if (!OidIsValid(relation))
-		return;
-	if (get_rel_relkind(relation) == RELKIND_COMPOSITE_TYPE)
-	{
-		SqlResult *typed = sql_run_latest("SELECT oid FROM pg_class WHERE reloftype = $1", SQL_OID(get_rel_type_id(relation)));
-
-		for (uint64 i = 0; i < typed->count; i++)
-			tables = list_concat_unique_oid(tables, find_all_inheritors(DatumGetObjectId(sql_datum(typed, i, 0)), NoLock, NULL));
-	}
-	else
-		tables = find_all_inheritors(relation, NoLock, NULL);
 
 	/* The name was looked up anew.  Should it now mean a table that still has the column, leave that one alone. */
 	foreach(cell, tables)
@@ -125,13 +89,8 @@ PG_FUNCTION_INFO_V1(outbox_after_ddl);
 Datum
 outbox_after_ddl(PG_FUNCTION_ARGS)
 {
-	Node *statement;
+	Node *statement = event_trigger_firing(fcinfo, "_after_ddl")->parsetree;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR,
-				(errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("outbox._after_ddl() must be called as an event trigger")));
-	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
 	if (IsA(statement, CreateTrigStmt) || IsA(statement, CreateSchemaStmt))
 		guard_new_triggers();
 	else if (IsA(statement, RenameStmt))

@@ -8,7 +8,6 @@
 #include "catalog/pg_namespace.h"
 #include "core/names.h"
 #include "core/utf8.h"
-#include "utils/jsonb.h"
 
 /*
  * Converts as much as it can, and says how many bytes of the source that was.
@@ -61,38 +60,67 @@ utf8_from_server(const char *bytes, int length)
 	return result;
 }
 
-static void
-require_bytes(const char *bytes, int length, const char *name)
+/* The first byte that has no UTF-8 form, or NULL. */
+static const char *
+find_bad_byte(const char *bytes, int length)
 {
 	Utf8 result = {0};
-	int done = utf8_needs_conversion() ? convert(bytes, length, &result) : pg_encoding_verifymbstr(PG_UTF8, bytes, length);
+	int done = length;
 
-	if (done < length)
-		report_no_utf8_form(name, bytes[done]);
+	if (utf8_needs_conversion())
+		done = convert(bytes, length, &result);
+	else if (GetDatabaseEncoding() != PG_UTF8)
+		done = pg_encoding_verifymbstr(PG_UTF8, bytes, length);
 	if (result.converted != NULL)
 		pfree(result.converted);
+	return done < length ? &bytes[done] : NULL;
+}
+
+static const char *
+find_bad_byte_in_jsonb(Datum value)
+{
+	JsonbIterator *iterator;
+	JsonbIteratorToken token;
+	JsonbValue piece;
+	const char *bad = NULL;
+
+	if (value == (Datum) 0 || GetDatabaseEncoding() == PG_UTF8)
+		return NULL;
+	iterator = JsonbIteratorInit(&DatumGetJsonbP(value)->root);
+	while (bad == NULL && (token = JsonbIteratorNext(&iterator, &piece, false)) != WJB_DONE)
+	{
+		if ((token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM) && piece.type == jbvString)
+			bad = find_bad_byte(piece.val.string.val, piece.val.string.len);
+	}
+	return bad;
+}
+
+bool
+utf8_text_has_form(const text *value)
+{
+	return find_bad_byte(TEXT_BYTES(value)) == NULL;
+}
+
+bool
+utf8_jsonb_has_form(Jsonb *value)
+{
+	return find_bad_byte_in_jsonb(JsonbPGetDatum(value)) == NULL;
 }
 
 void
 utf8_require_text(const text *value, const char *name)
 {
-	if (value != NULL && GetDatabaseEncoding() != PG_UTF8)
-		require_bytes(TEXT_BYTES(value), name);
+	const char *bad = value != NULL ? find_bad_byte(TEXT_BYTES(value)) : NULL;
+
+	if (bad != NULL)
+		report_no_utf8_form(name, *bad);
 }
 
 void
 utf8_require_jsonb(Datum value, const char *name)
 {
-	JsonbIterator *iterator;
-	JsonbIteratorToken token;
-	JsonbValue piece;
+	const char *bad = find_bad_byte_in_jsonb(value);
 
-	if (value == (Datum) 0 || GetDatabaseEncoding() == PG_UTF8)
-		return;
-	iterator = JsonbIteratorInit(&DatumGetJsonbP(value)->root);
-	while ((token = JsonbIteratorNext(&iterator, &piece, false)) != WJB_DONE)
-	{
-		if ((token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM) && piece.type == jbvString)
-			require_bytes(piece.val.string.val, piece.val.string.len, name);
-	}
+	if (bad != NULL)
+		report_no_utf8_form(name, *bad);
 }

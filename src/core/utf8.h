@@ -6,6 +6,7 @@
 #define OUTBOX_UTF8_H
 
 #include "mb/pg_wchar.h"
+#include "utils/jsonb.h"
 
 typedef struct Utf8
 {
@@ -31,5 +32,9 @@ extern Utf8 utf8_from_server(const char *bytes, int length);
  */
 extern void utf8_require_text(const text *value, const char *name);
 extern void utf8_require_jsonb(Datum value, const char *name);
+
+/* The same tests, for a caller that has something better to do than fail. */
+extern bool utf8_text_has_form(const text *value);
+extern bool utf8_jsonb_has_form(Jsonb *value);
 
 #endif

@@ -5,9 +5,13 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_proc.h"
 #include "core/args.h"
 #include "core/names.h"
+#include "core/sql.h"
+#include "events/capture_ddl.h"
 #include "events/capture_plan.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 
 /*
@@ -16,11 +20,9 @@
  */
 #define TRIGGER_NAME "_outbox_capture"
 
-#define CHANGE_FUNCTION "_capture_change"
-#define OUTBOX_ROW_FUNCTION "_capture_outbox_row"
-
 static const char *const operation_names[] = {"insert", "update", "delete", NULL};
-static const char *const outbox_column_names[OUTBOX_COLUMNS] = {"id", "aggregatetype", "aggregateid", "type", "payload"};
+static const char *const outbox_column_names[OUTBOX_COLUMNS] = {
+	"id", "aggregatetype", "aggregateid", "type", "payload"};
 
 static void
 report_empty(const char *name, const char *hint)
@@ -112,6 +114,38 @@ column_argument(Relation table, const char *label, const char *column)
 	return psprintf("%s%s", label, column);
 }
 
+/* Subscribers of the other table would get this one's rows, and nobody has said that they may. */
+static void
+refuse_taken_topic(Oid capture_function, const char *topic)
+{
+	SqlResult *others;
+
+	/* One at a time, so that two transactions cannot both find the topic free. */
+	LockDatabaseObject(ProcedureRelationId, capture_function, 0, ShareUpdateExclusiveLock);
+	others = sql_run_latest("SELECT tgrelid::regclass::text FROM pg_trigger"
+							" WHERE tgfoid = 'outbox._capture_change'::regproc AND tgparentid = 0"
+							" AND position(convert_to($1, getdatabaseencoding()) || decode('00', 'hex') IN tgargs) = 1"
+							" ORDER BY 1 LIMIT 1",
+							SQL_CSTRING(psprintf(TOPIC_LABEL "%s", topic)));
+	if (others->count > 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_DUPLICATE_OBJECT),
+				 errmsg("the default topic %s belongs to another table", quoted_cstring(topic)),
+				 errdetail("Table %s is captured under it.", sql_cstring(others, 0, 0)),
+				 errhint("Give a topic. To share this one on purpose, give it by name.")));
+}
+
+static void
+refuse_restricted_table(Relation table)
+{
+	if (capture_table_is_restricted(RelationGetRelid(table)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("columns must be named to capture table %s", quoted_cstring(RelationGetRelationName(table))),
+				 errdetail("The table has row security or column grants, which do not apply to its events."),
+				 errhint("List in \"columns\" those that every subscriber of the topic may read, in every row.")));
+}
+
 PG_FUNCTION_INFO_V1(outbox_capture);
 Datum
 outbox_capture(PG_FUNCTION_ARGS)
@@ -122,12 +156,11 @@ outbox_capture(PG_FUNCTION_ARGS)
 	List *columns = arg_columns(fcinfo, 3);
 	char *operations = arg_operations(fcinfo, 4);
 	Relation table = trigger_open_table(source, "capture");
-	List *arguments;
+	char *topic_name = topic != NULL ? text_to_cstring(topic) : pstrdup(RelationGetRelationName(table));
+	List *arguments = list_make2(psprintf(TOPIC_LABEL "%s", topic_name), psprintf("on=%s", operations));
 	const Trigger *trigger;
 	ListCell *cell;
 
-	arguments = list_make2(psprintf(TOPIC_LABEL "%s", topic != NULL ? text_to_cstring(topic) : RelationGetRelationName(table)),
-						   psprintf("on=%s", operations));
 	if (key != NULL)
 		arguments = lappend(arguments, column_argument(table, KEY_LABEL, key));
 	foreach(cell, columns)
@@ -135,10 +168,17 @@ outbox_capture(PG_FUNCTION_ARGS)
 
 	refuse_trigger(table, OUTBOX_ROW_FUNCTION);
 	trigger = trigger_find(table, CHANGE_FUNCTION);
-	if (trigger == NULL)
+	if (trigger == NULL || !trigger_has_arguments(trigger, arguments))
+	{
+		if (columns == NIL)
+			refuse_restricted_table(table);
+		if (trigger != NULL)
+			report_already_captured(table, trigger);
+		if (topic == NULL)
+			refuse_taken_topic(fcinfo->flinfo->fn_oid, topic_name);
 		trigger_create(table, TRIGGER_NAME, psprintf("AFTER %s", operations), "ROW", CHANGE_FUNCTION, arguments);
-	else if (!trigger_has_arguments(trigger, arguments))
-		report_already_captured(table, trigger);
+	}
+	capture_sync_truncate_triggers(source);
 	relation_close(table, NoLock);
 	PG_RETURN_VOID();
 }
@@ -175,6 +215,7 @@ outbox_uncapture(PG_FUNCTION_ARGS)
 
 	trigger_drop(table, CHANGE_FUNCTION);
 	trigger_drop(table, OUTBOX_ROW_FUNCTION);
+	capture_sync_truncate_triggers(RelationGetRelid(table));
 	relation_close(table, NoLock);
 	PG_RETURN_VOID();
 }

@@ -12,7 +12,7 @@ CREATE FUNCTION outbox.uncapture(source regclass)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_uncapture';
 COMMENT ON FUNCTION outbox.uncapture IS 'undoes capture or capture_outbox_table';
 
--- Dumps name these two, and hold their arguments.
+-- Dumps name these three, and hold their arguments.
 
 CREATE FUNCTION outbox._capture_change()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture_change';
@@ -21,3 +21,22 @@ COMMENT ON FUNCTION outbox._capture_change IS 'internal: the trigger that captur
 CREATE FUNCTION outbox._capture_outbox_row()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture_outbox_row';
 COMMENT ON FUNCTION outbox._capture_outbox_row IS 'internal: the trigger that capture_outbox_table installs';
+
+CREATE FUNCTION outbox._capture_truncate()
+RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture_truncate';
+COMMENT ON FUNCTION outbox._capture_truncate IS 'internal: publishes a delete for each row that TRUNCATE removes';
+
+CREATE FUNCTION outbox._capture_ddl()
+RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture_ddl';
+COMMENT ON FUNCTION outbox._capture_ddl IS
+	'internal: gives new partitions their TRUNCATE trigger, and keeps a restricted table''s new columns out of events';
+
+CREATE EVENT TRIGGER outbox_capture_before_ddl ON ddl_command_start
+	WHEN TAG IN ('CREATE TRIGGER', 'ALTER TABLE', 'ALTER TYPE')
+	EXECUTE FUNCTION outbox._capture_ddl();
+ALTER EVENT TRIGGER outbox_capture_before_ddl ENABLE ALWAYS;
+
+CREATE EVENT TRIGGER outbox_capture_after_ddl ON ddl_command_end
+	WHEN TAG IN ('CREATE TRIGGER', 'CREATE TABLE', 'CREATE SCHEMA', 'ALTER TABLE')
+	EXECUTE FUNCTION outbox._capture_ddl();
+ALTER EVENT TRIGGER outbox_capture_after_ddl ENABLE ALWAYS;

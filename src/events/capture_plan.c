@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "core/args.h"
 #include "core/invalidation.h"
@@ -18,75 +19,75 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-typedef struct KeptPlan
+typedef struct CachedPlanEntry
 {
 	Oid table;
 	Oid trigger;
 	MemoryContext memory;
 	CapturePlan *plan;
-} KeptPlan;
+} CachedPlanEntry;
 
 typedef void (*Planner)(CapturePlan *plan, Relation table, const Trigger *trigger);
 
-static HTAB *kept_plans = NULL;
+static HTAB *cached_plans = NULL;
 
 static void
-discard_plan(KeptPlan *kept)
+discard_plan(CachedPlanEntry *cached)
 {
 	/* A trigger further up the stack may be using it. */
 	if (TopTransactionContext != NULL)
-		MemoryContextSetParent(kept->memory, TopTransactionContext);
+		MemoryContextSetParent(cached->memory, TopTransactionContext);
 	else
-		MemoryContextDelete(kept->memory);
-	hash_search(kept_plans, &kept->table, HASH_REMOVE, NULL);
+		MemoryContextDelete(cached->memory);
+	hash_search(cached_plans, &cached->table, HASH_REMOVE, NULL);
 }
 
 static void
 table_changed(Oid table)
 {
 	HASH_SEQ_STATUS all;
-	KeptPlan *kept;
+	CachedPlanEntry *cached;
 
 	if (OidIsValid(table))
 	{
-		kept = hash_search(kept_plans, &table, HASH_FIND, NULL);
-		if (kept != NULL)
-			discard_plan(kept);
+		cached = hash_search(cached_plans, &table, HASH_FIND, NULL);
+		if (cached != NULL)
+			discard_plan(cached);
 		return;
 	}
-	hash_seq_init(&all, kept_plans);
-	while ((kept = hash_seq_search(&all)) != NULL)
-		discard_plan(kept);
+	hash_seq_init(&all, cached_plans);
+	while ((cached = hash_seq_search(&all)) != NULL)
+		discard_plan(cached);
 }
 
 static const CapturePlan *
-find_plan(const TriggerData *firing, Planner planner)
+find_plan(Relation table, const Trigger *trigger, Planner planner)
 {
-	KeptPlan made = {.table = RelationGetRelid(firing->tg_relation), .trigger = firing->tg_trigger->tgoid};
-	KeptPlan *kept;
+	CachedPlanEntry made = {.table = RelationGetRelid(table), .trigger = trigger->tgoid};
+	CachedPlanEntry *cached;
 	MemoryContext caller;
 
-	if (kept_plans == NULL)
+	if (cached_plans == NULL)
 	{
-		HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(KeptPlan)};
+		HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(CachedPlanEntry)};
 
-		kept_plans = hash_create("outbox capture plans", 16, &layout, HASH_ELEM | HASH_BLOBS);
+		cached_plans = hash_create("outbox capture plans", 16, &layout, HASH_ELEM | HASH_BLOBS);
 		watch_relations(table_changed);
 	}
-	kept = hash_search(kept_plans, &made.table, HASH_FIND, NULL);
-	if (kept != NULL && kept->trigger == made.trigger)
-		return kept->plan;
-	if (kept != NULL)
-		discard_plan(kept);
+	cached = hash_search(cached_plans, &made.table, HASH_FIND, NULL);
+	if (cached != NULL && cached->trigger == made.trigger)
+		return cached->plan;
+	if (cached != NULL)
+		discard_plan(cached);
 
 	/* The writer's lock keeps out whatever could make the plan stale while it is made. */
 	made.memory = AllocSetContextCreate(CurrentMemoryContext, "outbox capture plan", ALLOCSET_SMALL_SIZES);
 	caller = MemoryContextSwitchTo(made.memory);
 	made.plan = palloc0(sizeof(CapturePlan));
-	planner(made.plan, firing->tg_relation, firing->tg_trigger);
+	planner(made.plan, table, trigger);
 	MemoryContextSwitchTo(caller);
 
-	*(KeptPlan *) hash_search(kept_plans, &made.table, HASH_ENTER, NULL) = made;
+	*(CachedPlanEntry *) hash_search(cached_plans, &made.table, HASH_ENTER, NULL) = made;
 	MemoryContextSetParent(made.memory, CacheMemoryContext);
 	return made.plan;
 }
@@ -130,6 +131,7 @@ use_key_column(CapturePlan *plan, Relation table, const char *name)
 {
 	int index = row_column_index(RelationGetDescr(table), name);
 
+	plan->nkeys = 0;
 	if (index >= 0)
 		plan->keys[plan->nkeys++] = row_column(RelationGetDescr(table), index);
 	else
@@ -152,16 +154,19 @@ plan_changes(CapturePlan *plan, Relation table, const Trigger *trigger)
 	plan->topic = check_text(CStringGetTextDatum(linitial(topics)), "topic", MAX_NAME_BYTES);
 	plan->columns = row_columns(RelationGetDescr(table), trigger_arguments(trigger, COLUMN_LABEL), &plan->ncolumns);
 	plan->keys = palloc(sizeof(RowColumn) * INDEX_MAX_KEYS);
-	if (keys == NIL)
-		use_primary_key(plan, table);
-	else
+	use_primary_key(plan, table);
+	plan->key_is_identity = plan->nkeys > 0 && TRIGGER_FOR_INSERT(trigger->tgtype) && TRIGGER_FOR_DELETE(trigger->tgtype);
+	if (keys != NIL && !(plan->nkeys == 1 && strcmp(plan->keys->name, linitial(keys)) == 0))
+	{
+		plan->key_is_identity = false;
 		use_key_column(plan, table, linitial(keys));
+	}
 }
 
 const CapturePlan *
-plan_for_changes(const TriggerData *firing)
+plan_for_changes(Relation table, const Trigger *trigger)
 {
-	return find_plan(firing, plan_changes);
+	return find_plan(table, trigger, plan_changes);
 }
 
 static bool
@@ -224,7 +229,7 @@ plan_outbox_table(CapturePlan *plan, Relation table, const Trigger *trigger)
 }
 
 const CapturePlan *
-plan_for_outbox_table(const TriggerData *firing)
+plan_for_outbox_table(Relation table, const Trigger *trigger)
 {
-	return find_plan(firing, plan_outbox_table);
+	return find_plan(table, trigger, plan_outbox_table);
 }

@@ -10,6 +10,11 @@
 #include "core/row_json.h"
 #include "core/trigger.h"
 
+/* The trigger functions, in schema outbox. */
+#define CHANGE_FUNCTION "_capture_change"
+#define TRUNCATE_FUNCTION "_capture_truncate"
+#define OUTBOX_ROW_FUNCTION "_capture_outbox_row"
+
 #define TOPIC_LABEL "topic="
 
 /* The columns of an outbox table, in the order of its trigger's arguments. */
@@ -32,11 +37,12 @@ typedef struct CapturePlan
 	text *topic;
 	RowColumn *keys;
 	int nkeys;
+	bool key_is_identity; /* the key is the primary key, and all three operations are captured */
 } CapturePlan;
 
-/* Each is kept until the table changes, and stays valid until the transaction ends. */
-extern const CapturePlan *plan_for_changes(const TriggerData *firing);
-extern const CapturePlan *plan_for_outbox_table(const TriggerData *firing);
+/* The plan of a row trigger on a table that the caller has locked.  It stays valid until the transaction ends. */
+extern const CapturePlan *plan_for_changes(Relation table, const Trigger *trigger);
+extern const CapturePlan *plan_for_outbox_table(Relation table, const Trigger *trigger);
 
 /* The columns with these OUTBOX_COLUMNS names.  Raises 22023 if one is missing or of an unusable type. */
 extern RowColumn *outbox_table_columns(Relation table, const List *names);

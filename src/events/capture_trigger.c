@@ -1,22 +1,25 @@
 /*
  * capture_trigger.c
- *	  The row triggers that publish a table's changes.
+ *	  The triggers that publish a table's changes.
  *
- * They fire AFTER, so they see the row as it was stored, and only rows that
- * were.  They keep the default firing mode, so logical replication, which
- * carries the events itself, does not publish them again.
+ * The row triggers fire AFTER, so they see the row as it was stored, and only
+ * rows that were.  They keep the default firing mode, so logical replication,
+ * which carries the events itself, does not publish them again.
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
+#include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
-#include "core/json.h"
 #include "core/names.h"
 #include "core/store.h"
-#include "events/capture_plan.h"
+#include "events/capture_change.h"
 #include "events/publish.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 static void
 describe_firing(void *table)
@@ -24,18 +27,30 @@ describe_firing(void *table)
 	errcontext("capturing a row of table %s", quoted_cstring(RelationGetRelationName((Relation) table)));
 }
 
+static bool
+fired_after_row(TriggerEvent event)
+{
+	return TRIGGER_FIRED_AFTER(event) && TRIGGER_FIRED_FOR_ROW(event);
+}
+
+static bool
+fired_before_truncate(TriggerEvent event)
+{
+	return TRIGGER_FIRED_BEFORE(event) && TRIGGER_FIRED_BY_TRUNCATE(event);
+}
+
 static Datum
-fire(FunctionCallInfo fcinfo, void (*publish)(const TriggerData *firing))
+fire(FunctionCallInfo fcinfo, bool (*is_expected)(TriggerEvent event), void (*publish)(const TriggerData *firing))
 {
 	TriggerData *firing = (TriggerData *) fcinfo->context;
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = describe_firing};
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(firing->tg_event) || !TRIGGER_FIRED_FOR_ROW(firing->tg_event))
+	if (!CALLED_AS_TRIGGER(fcinfo) || !is_expected(firing->tg_event))
 	{
 		access_require(CAP_ADMIN, NULL);
 		ereport(ERROR,
 				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("a capture function must be called as an AFTER ROW trigger"),
+				 errmsg("a capture function must be called by the trigger that it was made for"),
 				 errhint("Use outbox.capture() or outbox.capture_outbox_table().")));
 	}
 
@@ -58,72 +73,77 @@ column_as_text(const RowColumn *column, const TupleTableSlot *row, const char *n
 	return check_text(PointerGetDatum(value_to_text(row->tts_values[column->index], column->type)), name, max_bytes);
 }
 
-static text *
-key_of(const CapturePlan *plan, const TupleTableSlot *row)
-{
-	JsonbValue parts;
-
-	if (plan->nkeys == 0)
-		return NULL;
-	if (plan->nkeys == 1)
-		return column_as_text(plan->keys, row, "key", MAX_KEY_BYTES);
-	parts = row_to_json_array(plan->keys, plan->nkeys, row->tts_values, row->tts_isnull);
-	return check_text(CStringGetTextDatum(JsonbToCString(NULL, &json_encode(&parts)->root, 0)), "key", MAX_KEY_BYTES);
-}
-
-static JsonbPair
-row_member(char *name, const CapturePlan *plan, TupleTableSlot *row)
-{
-	JsonbPair member = {.key = {.type = jbvString, .val.string = {.len = (int) strlen(name), .val = name}},
-						.value = {.type = jbvNull}};
-
-	if (row != NULL)
-	{
-		slot_getallattrs(row);
-		member.value = row_to_json_object(plan->columns, plan->ncolumns, row->tts_values, row->tts_isnull);
-	}
-	return member;
-}
-
-/* The writer needs no capability: an admin chose the topic. */
 static void
 publish_change(const TriggerData *firing)
 {
-	const CapturePlan *plan = plan_for_changes(firing);
-	TupleTableSlot *old = firing->tg_trigslot;
-	TupleTableSlot *new = NULL;
-	const char *type = "delete";
-	JsonbPair members[2];
-	JsonbValue change = {.type = jbvObject, .val.object = {.nPairs = lengthof(members), .pairs = members}};
-	Event event = {.topic = plan->topic};
+	const CapturePlan *plan = plan_for_changes(firing->tg_relation, firing->tg_trigger);
 
 	if (TRIGGER_FIRED_BY_INSERT(firing->tg_event))
-	{
-		type = "insert";
-		old = NULL;
-		new = firing->tg_trigslot;
-	}
+		capture_publish_change(plan, NULL, firing->tg_trigslot);
 	else if (TRIGGER_FIRED_BY_UPDATE(firing->tg_event))
-	{
-		type = "update";
-		new = firing->tg_newslot;
-	}
-
-	/* In the order in which jsonb keeps them. */
-	members[0] = row_member("new", plan, new);
-	members[1] = row_member("old", plan, old);
-
-	event.payload = check_payload(JsonbPGetDatum(json_encode(&change)), "payload");
-	event.key = key_of(plan, TRIGGER_FIRED_BY_UPDATE(firing->tg_event) ? firing->tg_newslot : firing->tg_trigslot);
-	event.type = cstring_to_text(type);
-	(void) event_publish(&event);
+		capture_publish_change(plan, firing->tg_trigslot, firing->tg_newslot);
+	else
+		capture_publish_change(plan, firing->tg_trigslot, NULL);
 }
 
 PG_FUNCTION_INFO_V1(outbox_capture_change);
 Datum
 outbox_capture_change(PG_FUNCTION_ARGS)
 {
-	return fire(fcinfo, publish_change);
+	return fire(fcinfo, fired_after_row, publish_change);
+}
+
+static bool
+would_fire_for_delete(const Trigger *trigger)
+{
+	char mode = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA ? TRIGGER_FIRES_ON_REPLICA
+																		   : TRIGGER_FIRES_ON_ORIGIN;
+
+	return TRIGGER_FOR_DELETE(trigger->tgtype) &&
+		   (trigger->tgenabled == mode || trigger->tgenabled == TRIGGER_FIRES_ALWAYS);
+}
+
+/* Publishes what a DELETE of this table's own rows would.  Each partition and child has its own trigger. */
+static void
+publish_truncation(const TriggerData *firing)
+{
+	Relation table = firing->tg_relation;
+	const Trigger *row_trigger = trigger_find(table, CHANGE_FUNCTION);
+	const CapturePlan *plan;
+	Snapshot snapshot;
+	TableScanDesc scan;
+	TupleTableSlot *row;
+	MemoryContext row_memory;
+
+	if (table->rd_rel->relkind != RELKIND_RELATION || row_trigger == NULL || !would_fire_for_delete(row_trigger))
+		return;
+	plan = plan_for_changes(table, row_trigger);
+
+	/* TRUNCATE also removes the rows that committed after the transaction's snapshot. */
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan = table_beginscan_strat(table, snapshot, 0, NULL, true, false);
+	row = table_slot_create(table, NULL);
+	row_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox truncated row", ALLOCSET_DEFAULT_SIZES);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(row_memory);
+
+		CHECK_FOR_INTERRUPTS();
+		capture_publish_change(plan, row, NULL);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_memory);
+	}
+	MemoryContextDelete(row_memory);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+}
+
+PG_FUNCTION_INFO_V1(outbox_capture_truncate);
+Datum
+outbox_capture_truncate(PG_FUNCTION_ARGS)
+{
+	return fire(fcinfo, fired_before_truncate, publish_truncation);
 }
 
 static const pg_uuid_t *
@@ -178,7 +198,7 @@ set_outbox_row_payload(Event *event, const RowColumn *column, const TupleTableSl
 static void
 publish_outbox_row(const TriggerData *firing)
 {
-	const RowColumn *columns = plan_for_outbox_table(firing)->columns;
+	const RowColumn *columns = plan_for_outbox_table(firing->tg_relation, firing->tg_trigger)->columns;
 	TupleTableSlot *row = firing->tg_trigslot;
 	Event event = {0};
 
@@ -198,5 +218,5 @@ PG_FUNCTION_INFO_V1(outbox_capture_outbox_row);
 Datum
 outbox_capture_outbox_row(PG_FUNCTION_ARGS)
 {
-	return fire(fcinfo, publish_outbox_row);
+	return fire(fcinfo, fired_after_row, publish_outbox_row);
 }

@@ -25,6 +25,7 @@ CREATE VIEW outbox.health WITH (security_barrier) AS
 SELECT name, ok, detail, hint
 FROM (
 	SELECT * FROM outbox._maintenance_health
+	UNION ALL SELECT * FROM outbox._events_health
 	UNION ALL SELECT * FROM outbox._delivery_health
 	UNION ALL SELECT * FROM outbox._idempotency_health
 	UNION ALL SELECT * FROM outbox._global_health

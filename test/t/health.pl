@@ -97,6 +97,12 @@ check(
 	detail  => 'would lose events',
 	remedy  => q{SELECT setval('outbox.event_position', max(position)) FROM outbox.event});
 check(
+	'capture_truncate',
+	early   => q{CREATE TABLE mirrored (id int); SELECT outbox.capture('mirrored')},
+	trouble => 'DROP TRIGGER _outbox_capture_truncate ON mirrored',
+	detail  => 'public.mirrored',
+	remedy  => q{SELECT outbox.capture('mirrored')});
+check(
 	'lapsed_claims',
 	early   => q{SELECT outbox.claim('c', 'k', '{}', lease => '1 microsecond')},
 	trouble => q{UPDATE outbox.idempotency_key SET lease_until = now() - interval '61 min'},
