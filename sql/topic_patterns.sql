@@ -25,3 +25,26 @@ FROM wanted, LATERAL (
 	SELECT array_agg(topic ORDER BY topic) AS expected FROM outbox.event
 	WHERE topic LIKE ANY (ARRAY(SELECT replace(unnest(patterns), '*', '%')))) AS by_like
 ORDER BY cardinality(patterns);
+
+-- Lanes share what one of them has learnt about a long stretch of other topics, and each still gets its own events.
+CREATE FUNCTION drain(subscription text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	got int[];
+BEGIN
+	FOR i IN 1..40 LOOP
+		got := got || ARRAY(SELECT payload::int FROM outbox.consume(subscription, 3));
+	END LOOP;
+	RETURN (SELECT format('%s events, sum %s', count(*), sum(n)) FROM unnest(got) n);
+END $$;
+SELECT outbox.subscribe('rare', '{rare}', lanes => 8), outbox.subscribe('scarce', '{scarce}', lanes => 8);
+BEGIN;
+SELECT FROM outbox.publish('rare', '1000000');
+PREPARE TRANSACTION 'late';
+SELECT count(outbox.publish(CASE n % 1000 WHEN 0 THEN 'rare' WHEN 1 THEN 'scarce' ELSE 'common' END, to_jsonb(n), n::text))
+FROM generate_series(1, 20000) n;
+SELECT drain('rare');
+SELECT drain('scarce');
+COMMIT PREPARED 'late';
+SELECT drain('rare');
+SELECT FROM outbox.seek('rare', '-infinity');
+SELECT drain('rare');

@@ -212,6 +212,12 @@ log_extent(void)
 	return (LogExtent){last, Min(settled, last)};
 }
 
+int64
+position_settled(void)
+{
+	return resolved ? settled : 0;
+}
+
 PG_FUNCTION_INFO_V1(outbox_sequence_problem);
 Datum
 outbox_sequence_problem(PG_FUNCTION_ARGS)

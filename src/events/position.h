@@ -23,6 +23,9 @@ extern void gate_leave(void);
 /* The last position taken. */
 extern int64 position_last(void);
 
+/* The highest position that this backend has found settled, in log_extent(), or 0. */
+extern int64 position_settled(void);
+
 /* How far a read that starts now may go.  It never waits.  Call it before the scan that relies on it. */
 extern LogExtent log_extent(void);
 

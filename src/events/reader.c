@@ -13,6 +13,7 @@
 #include "access/xact.h"
 #include "core/names.h"
 #include "core/testing.h"
+#include "events/match_cache.h"
 #include "events/reader.h"
 #include "events/topic_set.h"
 #include "storage/bufmgr.h"
@@ -22,6 +23,9 @@
 
 /* Stepping over this many index entries costs about as much as a new descent. */
 #define NEARBY 64
+
+/* A lane's read turns to the match cache once it has passed this many entries in a row. */
+#define LONG_STRETCH 256
 
 #define NOWHERE PG_INT64_MAX
 
@@ -60,6 +64,8 @@ struct LogReader
 	HTAB *publishers;
 	Publisher *last_publisher;
 	TopicSet *topics;
+	MatchSearch search;
+	int64 examined_at_event; /* when the last event was returned */
 	MemoryContext memory;
 
 	Store log;
@@ -86,25 +92,27 @@ filter_wants_topic(const LogFilter *filter, const text *topic)
 	return filter->patterns == NULL;
 }
 
+/* Made late, since most polls find no entry at all. */
+static inline TopicSet *
+wanted_topics(LogReader *reader)
+{
+	if (reader->topics == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->memory);
+
+		reader->topics = topic_set_create(reader->options.filter.patterns, reader->options.filter.npatterns);
+		MemoryContextSwitchTo(caller);
+	}
+	return reader->topics;
+}
+
 static inline bool
 filter_wants(LogReader *reader, const LogEntry *entry)
 {
 	const LogFilter *filter = &reader->options.filter;
 
-	if (filter->nlanes > 1 && entry->key_hash % filter->nlanes != filter->lane)
-		return false;
-	if (filter->patterns == NULL)
-		return true;
-
-	/* Made late, since most polls find no entry at all. */
-	if (reader->topics == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(reader->memory);
-
-		reader->topics = topic_set_create(filter->patterns, filter->npatterns);
-		MemoryContextSwitchTo(caller);
-	}
-	return topic_set_matches(reader->topics, (const text *) entry->topic);
+	return (filter->nlanes <= 1 || entry->key_hash % filter->nlanes == filter->lane) &&
+		   (filter->patterns == NULL || topic_set_matches(wanted_topics(reader), (const text *) entry->topic));
 }
 
 /* Moves to the first index entry at or above a position.  Only a new descent can go back. */
@@ -367,6 +375,24 @@ sweep_entry(LogReader *reader)
 	return false;
 }
 
+/* Moves the sweep past what the match cache knows to be of no use, and says whether there was any. */
+static inline bool
+skip_by_cache(LogReader *reader, int64 position)
+{
+	const LogFilter *filter = &reader->options.filter;
+	int64 next;
+
+	if (filter->nlanes <= 1 || filter->patterns == NULL || reader->examined - reader->examined_at_event < LONG_STRETCH)
+		return false;
+	if (reader->search.log == NULL)
+		reader->search = (MatchSearch){&reader->log, filter->patterns, filter->npatterns, wanted_topics(reader),
+									   filter->lane, filter->nlanes};
+	next = match_cache_skip(&reader->search, position, &reader->examined);
+	if (next > position)
+		reader->swept = Min(next - 1, reader->options.extent.last);
+	return next > position;
+}
+
 const EventRow *
 reader_peek(LogReader *reader, int64 bound)
 {
@@ -380,6 +406,8 @@ reader_peek(LogReader *reader, int64 bound)
 			return NULL;
 		CHECK_FOR_INTERRUPTS();
 		reader->examined++;
+		if (skip_by_cache(reader, position))
+			continue;
 
 		move_to(reader, position);
 		if (reader->entry == NULL || reader->entry->position > position)
@@ -400,6 +428,7 @@ reader_advance(LogReader *reader)
 	Assert(reader->row_ready);
 	reader->swept = reader->entry->position;
 	reader->row_ready = false;
+	reader->examined_at_event = reader->examined;
 }
 
 int64
