@@ -14,6 +14,7 @@
 #include "core/access.h"
 #include "core/args.h"
 #include "core/names.h"
+#include "core/restore.h"
 #include "core/store.h"
 #include "events/capture_change.h"
 #include "events/publish.h"
@@ -53,6 +54,14 @@ fire(FunctionCallInfo fcinfo, bool (*is_expected)(TriggerEvent event), void (*pu
 				 errmsg("a capture function must be called by the trigger that it was made for"),
 				 errhint("Use outbox.capture() or outbox.capture_outbox_table().")));
 	}
+
+	if (session_is_restoring() && TRIGGER_FIRED_BY_INSERT(firing->tg_event))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("cannot restore rows into captured table %s",
+						quoted_cstring(RelationGetRelationName(firing->tg_relation))),
+				 errdetail("Each row would be published again."),
+				 errhint(DISABLE_TRIGGERS_HINT)));
 
 	/* A read-only transaction may write to a temporary table. */
 	require_writable("publish");
