@@ -4,7 +4,7 @@
 SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-valgrind test-relay-sanitized \
 	test-pg-upgrade test-packages test-drivers fuzz torture
 
-COMMANDS = $(SUITES) test-all accept bench coverage deb demo deps dist format lint psql \
+COMMANDS = $(SUITES) test-all test-citus accept bench coverage deb demo deps dist format lint psql \
 	upgrade-data
 .PHONY: $(COMMANDS)
 
@@ -80,6 +80,11 @@ test-drivers:
 	@$(call need,build test drivers)
 	@scripts/unpack-node-pg
 	@scripts/sandbox plain test/run $(call tests,test/drivers/)
+
+# PG_CONFIG must name a server that has Citus installed.
+test-citus:
+	@$(call need,build test)
+	@scripts/sandbox test test/run $(call tests,test/citus/)
 
 test-ubsan:
 	@$(call need,build test)

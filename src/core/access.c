@@ -10,6 +10,7 @@
 #include "commands/trigger.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/invalidation.h"
 #include "core/names.h"
 #include "core/store.h"
@@ -33,6 +34,10 @@ const char *const capability_names[] = {
 	"publish", "consume", "claim", "saga", "coordinate", "monitor", "admin", NULL};
 
 const char *const capability_objects[CAP_ADMIN + 1] = {"topic", "subscription", "scope", "saga"};
+
+/* What a capability gives access to, if a Citus cluster keeps that on its coordinator. */
+static const char *const coordinator_only[CAP_ADMIN + 1] = {
+	[CAP_CLAIM] = "idempotency keys", [CAP_SAGA] = "sagas", [CAP_COORDINATE] = "global transactions"};
 
 static struct
 {
@@ -126,6 +131,9 @@ access_require(Capability capability, const text *name)
 
 	if (capability != CAP_PUBLISH && capability != CAP_CLAIM)
 		require_updated_extension();
+	citus_require_local_tables();
+	if (coordinator_only[capability] != NULL)
+		citus_require_coordinator(coordinator_only[capability]);
 	if (access_has(capability, name))
 		return;
 	role = GetUserNameFromId(GetUserId(), false);

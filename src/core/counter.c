@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "core/citus.h"
 #include "core/counter.h"
 #include "core/key_lock.h"
 #include "utils/snapmgr.h"
@@ -44,6 +45,7 @@ void
 counter_open(Counter *counter, TableDef *table, LockSpace space, const text *name, const text *key)
 {
 	*counter = (Counter){.name = name, .key = key, .space = space, .lock = lock_id(name, key)};
+	citus_require_coordinator("versions");
 	store_open(&counter->store, table, RowExclusiveLock);
 	(void) key_lock_and_read(space, counter->lock, probe, counter, true);
 }

@@ -26,7 +26,7 @@ change_privileges(const char *format, Oid role)
 		SQL_CSTRING(format), SQL_OID(role));
 
 	if (command->count > 0)
-		sql_run(sql_cstring(command, 0, 0));
+		sql_run_once(sql_cstring(command, 0, 0));
 }
 
 void

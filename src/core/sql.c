@@ -118,7 +118,7 @@ execute(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs)
 	}
 
 	SPI_connect();
-	plan = plan_for(query, types, nargs);
+	plan = snapshot == SQL_ONCE ? SPI_prepare(query, nargs, types) : plan_for(query, types, nargs);
 	if (snapshot == SQL_SNAPSHOT_LATEST)
 		status = SPI_execute_snapshot(plan, values, nulls, GetLatestSnapshot(), InvalidSnapshot, false, true, 0);
 	else

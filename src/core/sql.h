@@ -40,7 +40,8 @@ typedef struct SqlResult
 typedef enum SqlSnapshot
 {
 	SQL_SNAPSHOT_NORMAL, /* as a statement of the caller's would have */
-	SQL_SNAPSHOT_LATEST	 /* a fresh one at every isolation level */
+	SQL_SNAPSHOT_LATEST, /* a fresh one at every isolation level */
+	SQL_ONCE			 /* a normal one, for a command that is built at run time: its plan is not kept */
 } SqlSnapshot;
 
 #define SQL_ARG(type_, value_, isnull_) ((SqlArg){.type = (type_), .isnull = (isnull_), .value = (value_)})
@@ -69,6 +70,7 @@ extern SqlArg sql_duration_arg(int64 microseconds);
 
 #define sql_run(...) sql_run_list(SQL_SNAPSHOT_NORMAL, __VA_ARGS__, SQL_ARG(InvalidOid, 0, true))
 #define sql_run_latest(...) sql_run_list(SQL_SNAPSHOT_LATEST, __VA_ARGS__, SQL_ARG(InvalidOid, 0, true))
+#define sql_run_once(command) sql_run_array(SQL_ONCE, command, NULL, 0)
 
 extern SqlResult *sql_run_list(SqlSnapshot snapshot, const char *query, ...);
 extern SqlResult *sql_run_array(SqlSnapshot snapshot, const char *query, const SqlArg *args, int nargs);

@@ -6,6 +6,7 @@
 
 #include "core/access.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/lock.h"
@@ -138,7 +139,9 @@ require_no_replay(const Settings *settings)
 
 	for (uint64 i = 0; i < former->count; i++)
 	{
-		if (retains_event_for_both(settings->topics.value, sql_datum(former, i, 0), sql_int8(former, i, 1)))
+		/* A Citus coordinator cannot see what its workers retain. */
+		if (citus_role() == CITUS_COORDINATOR ||
+			retains_event_for_both(settings->topics.value, sql_datum(former, i, 0), sql_int8(former, i, 1)))
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 					 errmsg("subscription %s needs an explicit start", quoted(settings->name)),

@@ -8,6 +8,7 @@
 #include "common/hashfn.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/names.h"
 #include "core/task.h"
 #include "core/testing.h"
@@ -108,6 +109,7 @@ event_publish(const Event *event)
 	int64 position;
 	TimestampTz now;
 
+	citus_require_local_tables();
 	require_utf8_form(event);
 
 	/* Maintenance reads the extension's own topics, which carry replies. */
@@ -204,6 +206,8 @@ publish_call(FunctionCallInfo fcinfo, const char *function, bool binary)
 		event.id = PG_GETARG_UUID_P(7);
 	access_require(CAP_PUBLISH, event.topic);
 	require_writable(function);
+	if (event.id != NULL)
+		citus_require_coordinator("event ids of your own");
 
 	*id = event_publish(&event);
 	PG_RETURN_UUID_P(id);

@@ -6,6 +6,7 @@
 
 #include "access/relation.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/names.h"
 #include "core/sql.h"
 #include "idempotency/deduplicate.h"
@@ -51,6 +52,17 @@ refuse_partitions(Relation table)
 						table->rd_rel->relispartition ? "a partition" : "a partitioned table"),
 				 errdetail("A row that an UPDATE moves to another partition would be skipped as a repeat, and lost."),
 				 errhint("Guard the INSERT with outbox.receive() or outbox.claim().")));
+}
+
+static void
+refuse_shards(Relation table)
+{
+	if (citus_manages(RelationGetRelid(table)))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot deduplicate %s, which is a Citus table", quoted_cstring(RelationGetRelationName(table))),
+				 errdetail("Its rows are inserted on the workers, and the keys live on the coordinator."),
+				 errhint("Guard the INSERT with outbox.receive() or outbox.claim() on the coordinator.")));
 }
 
 static int
@@ -128,6 +140,7 @@ outbox_deduplicate(PG_FUNCTION_ARGS)
 	const Trigger *existing;
 
 	refuse_partitions(table);
+	refuse_shards(table);
 	arguments = make_arguments(table, scope, key_column, columns);
 	existing = trigger_find(table, DEDUPLICATE_FUNCTION);
 	if (existing == NULL)

@@ -16,6 +16,7 @@
 
 #include "access/xact.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/names.h"
 #include "core/restore.h"
 #include "core/row_json.h"
@@ -149,6 +150,7 @@ read_settings(Relation table, const Trigger *trigger, MemoryContext memory)
 	Settings *settings;
 	const char *scope;
 
+	citus_require_coordinator("deduplicated tables");
 	check_table(table, trigger);
 	scope = trigger->tgargs[0];
 	settings = palloc(offsetof(Settings, columns) + sizeof(RowColumn) * trigger->tgnargs);

@@ -6,6 +6,7 @@
 
 #include "core/access.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/durability.h"
 #include "core/ids.h"
 #include "idempotency/event_id.h"
@@ -88,6 +89,7 @@ outbox_import_event(PG_FUNCTION_ARGS)
 	}
 	access_require(CAP_PUBLISH, event.topic);
 	require_writable("import_event");
+	citus_require_coordinator("imported events");
 
 	if (!event_id_claim_imported(&event))
 		PG_RETURN_BOOL(false);

@@ -1,0 +1,96 @@
+/*
+ * citus.c
+ *	  Where this database stands in a Citus cluster.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_namespace.h"
+#include "core/citus.h"
+#include "core/invalidation.h"
+#include "core/sql.h"
+#include "utils/lsyscache.h"
+
+static struct
+{
+	bool valid;
+	CitusRole role;
+	NameData distributed_table; /* one of ours, or empty */
+} cached;
+
+/* Citus sends a relcache invalidation when a node joins a cluster, and when it takes a table over. */
+static void
+forget_cluster(Oid relation)
+{
+	cached.valid = false;
+}
+
+static void
+load_cluster(void)
+{
+	SqlResult *found;
+
+	/* Citus must be preloaded, so a backend that lacks its settings will never have it. */
+	if (GetConfigOption("citus.shard_count", true, false) == NULL)
+	{
+		cached.valid = true;
+		return;
+	}
+	watch_relations(forget_cluster);
+	cached.valid = true;
+	cached.role = CITUS_NONE;
+	namestrcpy(&cached.distributed_table, "");
+	PG_TRY();
+	{
+		if (OidIsValid(get_relname_relid("pg_dist_local_group", PG_CATALOG_NAMESPACE)))
+		{
+			found = sql_run_latest("SELECT (SELECT groupid FROM pg_dist_local_group), coalesce(min(relname::text), '')"
+								   " FROM pg_class WHERE relnamespace = 'outbox'::regnamespace"
+								   " AND oid IN (SELECT logicalrelid FROM pg_dist_partition)");
+			cached.role = sql_int4(found, 0, 0) == 0 ? CITUS_COORDINATOR : CITUS_WORKER;
+			namestrcpy(&cached.distributed_table, sql_cstring(found, 0, 1));
+		}
+	}
+	PG_CATCH();
+	{
+		cached.valid = false;
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
+CitusRole
+citus_role(void)
+{
+	if (!cached.valid)
+		load_cluster();
+	return cached.role;
+}
+
+void
+citus_require_local_tables(void)
+{
+	if (citus_role() != CITUS_NONE && NameStr(cached.distributed_table)[0] != '\0')
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("table \"outbox.%s\" must not be a Citus table", NameStr(cached.distributed_table)),
+				 errdetail("Each node keeps tables of its own in schema outbox."),
+				 errhint("Run SELECT undistribute_table('outbox.%s') on the coordinator.", NameStr(cached.distributed_table))));
+}
+
+void
+citus_require_coordinator(const char *what)
+{
+	if (citus_role() == CITUS_WORKER)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("%s cannot be used on a Citus worker", what),
+				 errdetail("They live on the coordinator, where a retry finds them whichever shard it concerns."),
+				 errhint("Make this call on the coordinator, and not inside a distributed function.")));
+}
+
+bool
+citus_manages(Oid table)
+{
+	return citus_role() != CITUS_NONE &&
+		   sql_run_latest("SELECT FROM pg_dist_partition WHERE logicalrelid = $1", SQL_OID(table))->count > 0;
+}
