@@ -330,10 +330,11 @@ report_batch(BlockingSink *sink)
 		thread->waiting = (EventQueue){0};
 		return;
 	}
-	batch_report(&thread->batch, &thread->waiting, broker);
+	if (batch_report(&thread->batch, &thread->waiting, broker) == 0 || thread->is_connected)
+		return;
 
 	/* All that waits fails with the connection, or each batch would wait out a timeout of its own. */
-	while (!thread->is_connected && thread->waiting.head != NULL)
+	while (thread->waiting.head != NULL)
 		broker_report(queue_pop(&thread->waiting), OUTCOME_DOWN, broker, thread->failure.data);
 }
 

@@ -64,7 +64,7 @@ batch_fill(Batch *batch, EventQueue *waiting, CanFollow *can_follow, const void 
 	free(slots);
 }
 
-void
+int
 batch_report(Batch *batch, EventQueue *waiting, const char *broker)
 {
 	EventQueue unanswered = {0};
@@ -78,6 +78,7 @@ batch_report(Batch *batch, EventQueue *waiting, const char *broker)
 	}
 	queue_prepend(waiting, unanswered);
 	batch_clear(batch);
+	return unanswered.length;
 }
 
 void

@@ -36,8 +36,8 @@ typedef bool CanFollow(const void *sink, const Event *first, const Event *later)
  */
 extern void batch_fill(Batch *batch, EventQueue *waiting, CanFollow *can_follow, const void *sink);
 
-/* Reports the outcomes and empties the batch. Events that have none return to the front of the queue. */
-extern void batch_report(Batch *batch, EventQueue *waiting, const char *broker);
+/* Reports the outcomes and empties the batch. Events with none return to the queue's front; says how many. */
+extern int batch_report(Batch *batch, EventQueue *waiting, const char *broker);
 
 /* Empties the batch without touching its events. */
 extern void batch_clear(Batch *batch);

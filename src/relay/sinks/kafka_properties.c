@@ -52,7 +52,7 @@ set_defaults(rd_kafka_conf_t *conf, const Url *url, int timeout_ms)
 		set_property(conf, "sasl.mechanism", "PLAIN");
 
 	/* The next event of a key waits for this one, so every delay counts many times. */
-	set_property(conf, "linger.ms", "1");
+	set_property(conf, "linger.ms", "0");
 	set_property(conf, "socket.nagle.disable", "true");
 	set_property(conf, "reconnect.backoff.max.ms", "2000");
 

@@ -248,6 +248,8 @@ await_replies(NatsSink *nats, Round *round)
 		if (strstr(error, "Subscription to") != NULL)
 			return blocking_fail(&nats->base, "%s", error);
 		fail_forbidden(nats, round, error);
+
+		/* Only a new connection forgets the error. */
 		is_usable = blocking_fail(&nats->base, "%s", error);
 	}
 
@@ -273,9 +275,7 @@ await_replies(NatsSink *nats, Round *round)
 			entry_fail(entry, outcome_for_name(nats->subject, OUTCOME_IN_DOUBT),
 					   "no stream takes the subject \"%s\", or its stream did not answer", subject_of(nats, entry));
 	}
-
-	/* A late reply must not be counted in the next round. */
-	return status == NATS_TIMEOUT ? blocking_fail(&nats->base, "a stream did not answer in time") : is_usable;
+	return is_usable;
 }
 
 /* Publishes the open entries. Afterwards only those with ID_IS_BLOCKED are open. */
