@@ -109,6 +109,14 @@ SELECT rekey('a, b', 'a');
 SELECT rekey('a', operations => '{update,delete}');
 SELECT rekey('a', operations => '{insert,update}');
 
+-- Under a deferrable primary key, a key that another row has taken is not deleted.
+CREATE TABLE ranked (list text, rank int, name text, PRIMARY KEY (list, rank) DEFERRABLE);
+INSERT INTO ranked VALUES ('l', 1, 'a'), ('l', 2, 'b');
+SELECT FROM outbox.capture('ranked');
+UPDATE ranked SET rank = rank + 1;
+TRUNCATE ranked;
+SELECT key, type, payload #>> '{new,name}' FROM fresh();
+
 -- A json value that jsonb cannot hold travels as a string of its text.
 CREATE TABLE documents (id int PRIMARY KEY, body json, list json[]);
 INSERT INTO documents VALUES (1, '{"a": "\u0000"}', ARRAY['"\ud800"', '1e1000000', '{"a": "\\u0000"}']::json[]);

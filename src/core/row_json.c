@@ -97,7 +97,8 @@ value_to_text(Datum value, Oid type)
 	}
 
 	/* A few built-in types, such as boolean and char(n), are cast otherwise than they are printed. */
-	if (find_coercion_pathway(TEXTOID, type, COERCION_EXPLICIT, &cast) == COERCION_PATH_FUNC && cast < FirstNormalObjectId)
+	if (find_coercion_pathway(TEXTOID, type, COERCION_EXPLICIT, &cast) == COERCION_PATH_FUNC &&
+		cast < FirstNormalObjectId)
 		return DatumGetTextPP(OidFunctionCall1(cast, value));
 	return cstring_to_text(print_value(value, type));
 }
@@ -289,7 +290,8 @@ from_other(Datum value, Oid type)
 		return from_array(DatumGetArrayTypeP(value));
 	if (type_is_rowtype(type))
 		return from_composite(DatumGetHeapTupleHeader(value));
-	if (type >= FirstNormalObjectId && find_coercion_pathway(JSONOID, type, COERCION_EXPLICIT, &cast) == COERCION_PATH_FUNC)
+	if (type >= FirstNormalObjectId &&
+		find_coercion_pathway(JSONOID, type, COERCION_EXPLICIT, &cast) == COERCION_PATH_FUNC)
 		return from_cast(value, type, cast);
 	return from_cstring(print_value(value, type));
 }
@@ -342,14 +344,15 @@ row_column(TupleDesc row, int index)
 {
 	Form_pg_attribute column = TupleDescAttr(row, index);
 
-	return (RowColumn){.name = pstrdup(NameStr(column->attname)), .index = index, .type = getBaseType(column->atttypid)};
+	return (RowColumn){pstrdup(NameStr(column->attname)), index, getBaseType(column->atttypid)};
 }
 
 /* A virtual generated column has no value in the row that a trigger gets. */
 static bool
 is_stored(Form_pg_attribute column)
 {
-	return !column->attisdropped && (column->attgenerated == '\0' || column->attgenerated == ATTRIBUTE_GENERATED_STORED);
+	return !column->attisdropped &&
+		   (column->attgenerated == '\0' || column->attgenerated == ATTRIBUTE_GENERATED_STORED);
 }
 
 int

@@ -72,7 +72,8 @@ trigger_require_column(Relation table, const char *name)
 	if (index < 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("table %s has no stored column %s", quoted_cstring(RelationGetRelationName(table)), quoted_cstring(name)),
+				 errmsg("table %s has no stored column %s", quoted_cstring(RelationGetRelationName(table)),
+						quoted_cstring(name)),
 				 errhint("Give the name as pg_attribute shows it: in the same letter case, and without quotes.")));
 	return index;
 }

@@ -1,7 +1,7 @@
 CREATE FUNCTION outbox._after_ddl()
 RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_after_ddl';
 COMMENT ON FUNCTION outbox._after_ddl IS
-	'internal: lets only an admin attach the extension''s trigger functions, and follows renamed columns in their arguments';
+	'internal: lets only an admin attach our trigger functions, and follows renamed columns in their arguments';
 
 -- CREATE SCHEMA may hold a CREATE TRIGGER, and each of the ALTER commands can rename a table's column.
 CREATE EVENT TRIGGER outbox_after_ddl ON ddl_command_end

@@ -6,7 +6,8 @@ COMMENT ON FUNCTION outbox.capture IS 'publishes an event for each row of a tabl
 
 CREATE FUNCTION outbox.capture_outbox_table(source regclass)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture_outbox_table';
-COMMENT ON FUNCTION outbox.capture_outbox_table IS 'publishes the event that each new row of a table of Debezium''s shape describes';
+COMMENT ON FUNCTION outbox.capture_outbox_table IS
+	'publishes the event that each new row of a table of Debezium''s shape describes';
 
 CREATE FUNCTION outbox.uncapture(source regclass)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_uncapture';

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
 #include "core/args.h"
 #include "core/json.h"
 #include "core/names.h"
@@ -16,6 +17,8 @@
 #include "events/publish.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 /* NULL if the row has no key. */
 static text *
@@ -37,7 +40,8 @@ key_of_deleted(const CapturePlan *plan, const TupleTableSlot *row)
 {
 	text *key = key_of(plan, row);
 
-	if (key == NULL || VARSIZE_ANY_EXHDR(key) == 0 || VARSIZE_ANY_EXHDR(key) > MAX_KEY_BYTES || !utf8_text_has_form(key))
+	if (key == NULL || VARSIZE_ANY_EXHDR(key) == 0 || VARSIZE_ANY_EXHDR(key) > MAX_KEY_BYTES ||
+		!utf8_text_has_form(key))
 		return NULL;
 	return key;
 }
@@ -134,8 +138,60 @@ publish(const CapturePlan *plan, const char *type, const TupleTableSlot *old, co
 	(void) event_publish(&event);
 }
 
+/* Looks in the table for a row that has the old row's primary key, after all of this statement's changes. */
+static bool
+find_successor(const CapturePlan *plan, Relation table, const TupleTableSlot *old, TupleTableSlot *successor)
+{
+	Relation index = index_open(plan->deferrable_key, AccessShareLock);
+	IndexScanDesc scan = compat_index_beginscan(table, index, SnapshotSelf, plan->nkeys);
+	ScanKeyData keys[INDEX_MAX_KEYS];
+	bool found;
+
+	for (int i = 0; i < plan->nkeys; i++)
+	{
+		Oid type = index->rd_opcintype[i];
+		Oid equals = get_opfamily_member(index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
+
+		ScanKeyEntryInitialize(&keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber, InvalidOid,
+							   index->rd_indcollation[i], get_opcode(equals), old->tts_values[plan->keys[i].index]);
+	}
+	index_rescan(scan, keys, plan->nkeys, NULL, 0);
+	found = index_getnext_slot(scan, ForwardScanDirection, successor);
+	if (found)
+		slot_getallattrs(successor);
+	index_endscan(scan);
+	index_close(index, NoLock);
+	return found && !key_has_changed(plan, old, successor);
+}
+
+/*
+ * Under a deferrable primary key, another row may take a key before the old row
+ * gives it up, as in SET id = id + 1.  A delete would then remove the wrong row
+ * from a mirror, so the event is an update to the row that has the key now.
+ */
+static void
+publish_delete(const CapturePlan *plan, Relation table, const TupleTableSlot *old)
+{
+	bool may_be_shared = plan->key_is_identity && OidIsValid(plan->deferrable_key);
+	TupleTableSlot *successor = may_be_shared ? table_slot_create(table, NULL) : NULL;
+
+	if (may_be_shared && find_successor(plan, table, old, successor))
+		publish(plan, "update", old, successor);
+	else
+		publish(plan, "delete", old, NULL);
+	if (may_be_shared)
+		ExecDropSingleTupleTableSlot(successor);
+}
+
 void
-capture_publish_change(const CapturePlan *plan, TupleTableSlot *old, TupleTableSlot *new)
+capture_publish_truncated(const CapturePlan *plan, TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+	publish(plan, "delete", row, NULL);
+}
+
+void
+capture_publish_change(const CapturePlan *plan, Relation table, TupleTableSlot *old, TupleTableSlot *new)
 {
 	if (old != NULL)
 		slot_getallattrs(old);
@@ -149,7 +205,7 @@ capture_publish_change(const CapturePlan *plan, TupleTableSlot *old, TupleTableS
 		return;
 	}
 	if (old != NULL)
-		publish(plan, "delete", old, NULL);
+		publish_delete(plan, table, old);
 	if (new != NULL)
 		publish(plan, "insert", NULL, new);
 }

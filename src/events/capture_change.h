@@ -12,6 +12,9 @@
  * update, or a delete and an insert if the row's identity changed.  It checks
  * no capability, since an admin chose the topic.
  */
-extern void capture_publish_change(const CapturePlan *plan, TupleTableSlot *old, TupleTableSlot *new);
+extern void capture_publish_change(const CapturePlan *plan, Relation table, TupleTableSlot *old, TupleTableSlot *new);
+
+/* Publishes the delete of a row that is still in its table, which is about to be truncated. */
+extern void capture_publish_truncated(const CapturePlan *plan, TupleTableSlot *row);
 
 #endif

@@ -119,6 +119,8 @@ use_primary_key(CapturePlan *plan, Relation table)
 		index = (Form_pg_index) GETSTRUCT(tuple);
 		if (index->indisprimary)
 		{
+			if (!index->indimmediate && !index->indisexclusion)
+				plan->deferrable_key = index->indexrelid;
 			for (plan->nkeys = 0; plan->nkeys < index->indnkeyatts; plan->nkeys++)
 				plan->keys[plan->nkeys] = row_column(RelationGetDescr(table), index->indkey.values[plan->nkeys] - 1);
 		}
@@ -155,7 +157,9 @@ plan_changes(CapturePlan *plan, Relation table, const Trigger *trigger)
 	plan->columns = row_columns(RelationGetDescr(table), trigger_arguments(trigger, COLUMN_LABEL), &plan->ncolumns);
 	plan->keys = palloc(sizeof(RowColumn) * INDEX_MAX_KEYS);
 	use_primary_key(plan, table);
-	plan->key_is_identity = plan->nkeys > 0 && TRIGGER_FOR_INSERT(trigger->tgtype) && TRIGGER_FOR_DELETE(trigger->tgtype);
+	plan->key_is_identity = plan->nkeys > 0 &&
+							TRIGGER_FOR_INSERT(trigger->tgtype) && TRIGGER_FOR_UPDATE(trigger->tgtype) &&
+							TRIGGER_FOR_DELETE(trigger->tgtype);
 	if (keys != NIL && !(plan->nkeys == 1 && strcmp(plan->keys->name, linitial(keys)) == 0))
 	{
 		plan->key_is_identity = false;
@@ -192,7 +196,8 @@ report_bad_shape(Relation table, const char *problem)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("table %s does not have the shape of an outbox table", quoted_cstring(RelationGetRelationName(table))),
+			 errmsg("table %s does not have the shape of an outbox table",
+					quoted_cstring(RelationGetRelationName(table))),
 			 errdetail_internal("%s", problem),
 			 errhint("It needs id uuid, aggregatetype text, aggregateid text, type text and payload jsonb. "
 					 "For a table of another shape, use outbox.capture().")));
@@ -212,7 +217,8 @@ outbox_table_columns(Relation table, const List *names)
 			report_bad_shape(table, psprintf("It has no column %s.", quoted_cstring(name)));
 		columns[i] = row_column(RelationGetDescr(table), index);
 		if (!suits_outbox_table(i, columns[i].type))
-			report_bad_shape(table, psprintf("Column %s is of type %s.", quoted_cstring(name), format_type_be(columns[i].type)));
+			report_bad_shape(table, psprintf("Column %s is of type %s.", quoted_cstring(name),
+											 format_type_be(columns[i].type)));
 	}
 	return columns;
 }

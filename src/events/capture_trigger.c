@@ -88,11 +88,11 @@ publish_change(const TriggerData *firing)
 	const CapturePlan *plan = plan_for_changes(firing->tg_relation, firing->tg_trigger);
 
 	if (TRIGGER_FIRED_BY_INSERT(firing->tg_event))
-		capture_publish_change(plan, NULL, firing->tg_trigslot);
+		capture_publish_change(plan, firing->tg_relation, NULL, firing->tg_trigslot);
 	else if (TRIGGER_FIRED_BY_UPDATE(firing->tg_event))
-		capture_publish_change(plan, firing->tg_trigslot, firing->tg_newslot);
+		capture_publish_change(plan, firing->tg_relation, firing->tg_trigslot, firing->tg_newslot);
 	else
-		capture_publish_change(plan, firing->tg_trigslot, NULL);
+		capture_publish_change(plan, firing->tg_relation, firing->tg_trigslot, NULL);
 }
 
 PG_FUNCTION_INFO_V1(outbox_capture_change);
@@ -138,7 +138,7 @@ publish_truncation(const TriggerData *firing)
 		MemoryContext caller = MemoryContextSwitchTo(row_memory);
 
 		CHECK_FOR_INTERRUPTS();
-		capture_publish_change(plan, row, NULL);
+		capture_publish_truncated(plan, row);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_memory);
 	}

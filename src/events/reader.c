@@ -24,7 +24,7 @@
 /* Stepping over this many index entries costs about as much as a new descent. */
 #define NEARBY 64
 
-/* A lane's read turns to the match cache once it has passed this many entries in a row. */
+/* A lane's read starts to use the match cache once it has passed this many entries in a row. */
 #define LONG_STRETCH 256
 
 #define NOWHERE PG_INT64_MAX

@@ -28,7 +28,7 @@ typedef struct ReadOptions
 
 typedef struct LogReader LogReader;
 
-/* Whether a topic matches the filter's patterns.  It tries each in turn: for many topics, see topic_set.h. */
+/* Whether a topic matches the filter's patterns.  It tries every one: for many topics, see topic_set.h. */
 extern bool filter_wants_topic(const LogFilter *filter, const text *topic);
 
 /* Starts a read, in the current memory context.  The cursor is not changed; reader_end() gives the new one. */
