@@ -15,6 +15,7 @@
 #include "core/names.h"
 #include "core/sql.h"
 #include "core/store.h"
+#include "core/task.h"
 
 #define MAX_PROTOCOLS 2
 
@@ -116,6 +117,7 @@ outbox_begin_global(PG_FUNCTION_ARGS)
 			" VALUES ($1, $2, $3, $4, $5)",
 			SQL_UUID(id), SQL_CSTRING(coordinator_fingerprint_to_write()), SQL_CSTRING(protocol->name),
 			SQL_TIME(now), SQL_TIME(now + timeout));
+	task_wake(WORK_GLOBAL, now + timeout);
 	if (protocol->record_written != NULL)
 		protocol->record_written();
 	PG_RETURN_UUID_P(id);

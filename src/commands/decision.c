@@ -13,6 +13,7 @@
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/store.h"
+#include "core/task.h"
 #include "core/testing.h"
 
 #define TIMEOUT_TASK "global timeouts"
@@ -24,6 +25,7 @@ write_decision(const pg_uuid_t *id, Decision decision, TimestampTz now)
 	TEST_POINT("global_before_decision");
 	sql_run_latest("UPDATE outbox.global_transaction SET decision = $2, decided_at = $3 WHERE id = $1",
 				   SQL_UUID(id), SQL_CSTRING(decision_names[decision]), SQL_TIME(now));
+	task_wake(WORK_GLOBAL, DUE_NOW);
 }
 
 /* An error, unlike a result that nobody reads, rolls back whatever the caller wrote on the strength of the commit. */
@@ -103,10 +105,21 @@ global_abort_expired(void)
 {
 	SqlResult *expired = sql_run("SELECT id::text, id FROM outbox.global_transaction"
 								 " WHERE decided_at IS NULL AND deadline <= $1 AND coordinator = $2"
-								 " AND " ITEM_MAY_RUN("$3", "id::text") " ORDER BY deadline LIMIT 100 FOR UPDATE SKIP LOCKED",
+								 " AND " ITEM_MAY_RUN("$3", "id::text") " ORDER BY deadline LIMIT 100"
+								 " FOR UPDATE SKIP LOCKED",
 								 SQL_TIME(GetCurrentTimestamp()), SQL_CSTRING(coordinator_fingerprint()),
 								 SQL_CSTRING(TIMEOUT_TASK));
 
 	(void) run_each_alone(TIMEOUT_TASK, expired, abort_locked, NULL);
 	return expired->count > 0;
+}
+
+TimestampTz
+global_next_deadline(void)
+{
+	SqlResult *first = sql_run("SELECT min(deadline) FROM outbox.global_transaction"
+							   " WHERE decided_at IS NULL AND coordinator = $1",
+							   SQL_CSTRING(coordinator_fingerprint()));
+
+	return sql_isnull(first, 0, 0) ? DT_NOEND : sql_time(first, 0, 0);
 }

@@ -17,6 +17,7 @@
 #include "core/intervention.h"
 #include "core/sql.h"
 #include "core/store.h"
+#include "core/task.h"
 
 int prepared_warning_age_ms = 60000;
 static bool coordinator_on = true;
@@ -94,6 +95,7 @@ outbox_adopt_coordinator(PG_FUNCTION_ARGS)
 					  SQL_CSTRING(fingerprint))
 				  ->count;
 	sql_run("UPDATE outbox.global_branch SET coordinator = $1 WHERE coordinator <> $1", SQL_CSTRING(fingerprint));
+	task_wake(WORK_GLOBAL, DUE_NOW);
 	if (adopted > 0)
 		intervention_record("adopt_coordinator", fingerprint, NULL,
 							psprintf("global transactions adopted: " UINT64_FORMAT, adopted));

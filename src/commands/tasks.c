@@ -18,7 +18,11 @@ forget_failures(void)
 
 const MaintenanceTask commands_tasks[] = {
 	{.name = "coordinator origin", .run = coordinator_record_origin, .period_ms = 60000},
-	{.name = "global timeouts", .run = global_abort_expired, .period_ms = 200},
+	{.name = "global timeouts",
+	 .run = global_abort_expired,
+	 .period_ms = 200,
+	 .kind = WORK_GLOBAL,
+	 .next_due = global_next_deadline},
 	{.name = "failed item purge", .run = forget_failures, .period_ms = 60000},
 	{.name = NULL},
 };

@@ -143,6 +143,16 @@ tcc_send_due(const pg_uuid_t *global_id)
 	return due->count == SEND_BATCH;
 }
 
+TimestampTz
+tcc_next_send(void)
+{
+	SqlResult *first = sql_run("SELECT min(due_at) FROM outbox.global_branch"
+							   " WHERE protocol = 'tcc' AND coordinator = $1",
+							   SQL_CSTRING(coordinator_fingerprint()));
+
+	return sql_isnull(first, 0, 0) ? DT_NOEND : sql_time(first, 0, 0);
+}
+
 /* A refusal's result is a payload, so it stays out of the branch's error. */
 static void
 apply_reply(const Reply *reply)

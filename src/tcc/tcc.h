@@ -21,6 +21,9 @@ extern void tcc_init(void);
  */
 extern bool tcc_send_due(const pg_uuid_t *global_id);
 
+/* When the next command is due, or DT_NOEND. */
+extern TimestampTz tcc_next_send(void);
+
 /* Applies a batch of replies, and says whether more may be waiting. */
 extern bool tcc_apply_replies(void);
 

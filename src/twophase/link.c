@@ -393,3 +393,19 @@ links_close_idle(void)
 			disconnect(link);
 	}
 }
+
+TimestampTz
+links_next_close(void)
+{
+	TimestampTz first = DT_NOEND;
+	ListCell *cell;
+
+	foreach(cell, all_links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (!link->in_use && link->connection != NULL)
+			first = Min(first, TimestampTzPlusMilliseconds(link->since, (int64) IDLE_MS));
+	}
+	return first;
+}

@@ -7,6 +7,7 @@
 #ifndef OUTBOX_LINK_H
 #define OUTBOX_LINK_H
 
+#include "datatype/timestamp.h"
 #include "twophase/participant.h"
 #include "nodes/pg_list.h"
 
@@ -40,5 +41,8 @@ extern void links_wait(List *links, long timeout_ms);
 
 /* Closes the links that have not been used for a while, since they would block DROP DATABASE there. */
 extern void links_close_idle(void);
+
+/* When that will next close one, or DT_NOEND. */
+extern TimestampTz links_next_close(void);
 
 #endif

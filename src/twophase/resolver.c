@@ -10,6 +10,7 @@
 #include "core/backoff.h"
 #include "core/names.h"
 #include "core/sql.h"
+#include "core/task.h"
 #include "core/testing.h"
 #include "foreign/foreign.h"
 #include "twophase/resolver.h"
@@ -186,6 +187,9 @@ resolver_record_prepared(const Participant *participant, const PreparedXact *xac
 				" WHERE branch_id = (SELECT branch_id FROM outbox.global_branch"
 				"  WHERE branch_id = $1 AND ($3 OR due_at IS NOT NULL OR xid IS NULL) FOR UPDATE SKIP LOCKED)",
 				SQL_CSTRING(xact->gid), SQL_INT8(xact->xid), SQL_BOOL(reopen), SQL_CSTRING(source));
+
+	if (reopen)
+		task_wake(WORK_GLOBAL, DUE_NOW);
 
 	/* If it prepared at another participant than it was enlisted for, no job will come for it. */
 	return sql_bool(branch, 0, 3) || !reopen;

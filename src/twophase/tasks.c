@@ -81,12 +81,36 @@ is_failing(const KnownParticipant *known)
 }
 
 /* A sweep also tells whether a failing participant is back, when there is no other work for it. */
-static bool
-sweep_is_due(const Watch *watch, const KnownParticipant *known, TimestampTz now)
+static TimestampTz
+next_sweep(const Watch *watch, const KnownParticipant *known, TimestampTz now)
 {
 	if (is_failing(known))
-		return known->due_at > now;
-	return watch->swept_at < purge_began_at || TimestampDifferenceExceeds(watch->swept_at, now, SWEEP_PERIOD_MS);
+		return known->due_at > now ? now : DT_NOEND;
+	if (watch->swept_at < purge_began_at)
+		return now;
+	return TimestampTzPlusMilliseconds(watch->swept_at, (int64) SWEEP_PERIOD_MS);
+}
+
+static TimestampTz
+next_job(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz first = links_next_close();
+	List *participants;
+	ListCell *cell;
+
+	if (jobs_under_way() != NIL)
+		return now;
+	participants = resolver_participants();
+	foreach(cell, participants)
+	{
+		const KnownParticipant *known = lfirst(cell);
+		TimestampTz sweep_at = next_sweep(watch_for(&known->participant), known, now);
+		TimestampTz work_at = Min(known->due_at, sweep_at);
+
+		first = Min(first, Max(known->retry_at, work_at));
+	}
+	return first;
 }
 
 static void
@@ -106,7 +130,7 @@ start_jobs(void)
 
 		if (watch->job != NULL || known->retry_at > now)
 			continue;
-		if (sweep_is_due(watch, known, now))
+		if (next_sweep(watch, known, now) <= now)
 			job = resolver_sweep(&known->participant);
 		else if (known->due_at <= now)
 			job = resolver_job_at(&known->participant, now, BRANCHES_PER_JOB);
@@ -198,7 +222,11 @@ purge_finished(void)
 }
 
 const MaintenanceTask twophase_tasks[] = {
-	{.name = "2pc branches", .run = resolve_branches, .period_ms = LOOK_PERIOD_MS},
+	{.name = "2pc branches",
+	 .run = resolve_branches,
+	 .period_ms = LOOK_PERIOD_MS,
+	 .kind = WORK_GLOBAL,
+	 .next_due = next_job},
 	{.name = "2pc purge", .run = purge_finished, .period_ms = GLOBAL_PURGE_PERIOD_MS},
 	{.name = NULL},
 };

@@ -83,7 +83,9 @@ subtest 'the background worker' => sub {
 	$admin = session($node);
 
 	my $id = voted();
-	$admin->query("UPDATE outbox.global_transaction SET deadline = now() WHERE id = '$id'");
+
+	# Only a call tells the worker that a deadline has come.
+	$admin->query("UPDATE outbox.global_transaction SET deadline = now() WHERE id = '$id'; SELECT outbox.begin_global('tcc', '1 us')");
 	poll_sql($node, "SELECT min(attempts) >= 3 FROM outbox.global_branches WHERE global_id = '$id'");
 	is(phases($id), 'cancel', 'cancels on a timeout, and repeats the command');
 	$admin->query("SELECT outbox.reply(payload) FROM outbox.events WHERE payload->>'global_id' = '$id'");
