@@ -52,7 +52,12 @@ def reserve(coordinator: psycopg.Connection[Any], branches: list[Branch]) -> str
         if not reserved:
             wanted = 'abort'
             break
-    decision: str = value(coordinator, 'SELECT outbox.decide(%s, %s)', global_id, wanted)
+    try:
+        decision: str = value(coordinator, 'SELECT outbox.decide(%s, %s)', global_id, wanted)
+    except psycopg.Error as error:
+        if error.sqlstate != 'OB006':  # the timeout came first
+            raise
+        decision = value(coordinator, "SELECT outbox.decide(%s, 'abort')", global_id)
     return decision
 
 

@@ -144,6 +144,9 @@ check(
 # These take a second server, and global_resolve raises them.
 push @tested, qw(participants stray_branches mixed_outcomes);
 
+# global_safety raises these.
+push @tested, qw(unknown_outcomes failed_items);
+
 my ($section) = slurp_file('docs/operations.md') =~ /^## Monitoring\n(.*?)^##/ms;
 my @names     = sort split /\n/, $watcher->query('SELECT name FROM outbox.health');
 my %tested    = map { $_ => 1 } @tested;

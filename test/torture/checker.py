@@ -65,9 +65,6 @@ class History:
         self.outcomes = {operation: outcome for operation, outcome, _ in transactions + sagas}
         self.mixed = {operation for operation, _, state in transactions if state == 'mixed'}
 
-        # A failover can give the id of a lost PREPARE to another transaction.  The ledger still judges these.
-        self.false_alarms = self.mixed & self.journal.doubtful_prepares
-
         # What a client should have been told.
         self.results = {**self.outcomes, **{key: saga_id for key, _, saga_id in sagas},
                         **{e.operation: e.event_id for e in self.ledger.values() if e.leg == 'debit'}}
@@ -120,7 +117,7 @@ def no_outcome_is_split(history):
         legs = {entry.leg for entry in history.operations.get(operation, [])}
         if legs not in LEGS.get((operation.split()[0], outcome), []):
             yield f'{operation} is {outcome} with {sorted(legs)}'
-    for operation in sorted(history.mixed - history.false_alarms):
+    for operation in sorted(history.mixed):
         yield f'{operation} is reported as mixed'
 
 

@@ -21,7 +21,6 @@ class Journal:
     def __init__(self):
         self.answers = defaultdict(list)    # operation: each result or decision that a client was given
         self.rolled_back = set()            # event ids
-        self.doubtful_prepares = set()      # operations with a PREPARE that a standby may lack
         self.arrivals = defaultdict(list)   # channel: event ids
         self.surprises = []                 # errors that no fault explains
         self.progress = Counter()           # part of the workload: how often it has succeeded

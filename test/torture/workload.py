@@ -108,14 +108,14 @@ class Coordinator(Actor):
             return global_id, order, {side: self.enlist(global_id, side, order) for side in self.sides}
 
     def decide(self, global_id, outcome):
-        decision = self.home.commit(DECIDE, global_id, outcome, allow=self.refusals)
+        # A commit is refused past the timeout, and while the partner is down.
+        decision = self.home.commit(DECIDE, global_id, outcome, allow=('OB006',))
         self.journal.answers[f'{self.protocol} {global_id}'].append(decision)
         return decision
 
 
 class TwoPhase(Coordinator):
     protocol = '2pc'
-    refusals = ('OB006',)  # of a commit while the partner is down
 
     def enlist(self, global_id, side, order):
         return self.home.value('SELECT outbox.enlist(%s, %s, %s)', global_id, side, 'partner' if side == 'to' else None)
@@ -131,7 +131,6 @@ class TwoPhase(Coordinator):
             for side, gid in gids.items():
                 self.prepare(order, side, gid)
         except Interrupted:
-            self.journal.doubtful_prepares.add(f'2pc {global_id}')
             outcome = 'abort'
         if self.chance(0.02):
             return False
