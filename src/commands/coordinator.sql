@@ -11,7 +11,7 @@ COMMENT ON FUNCTION outbox.enlist IS 'records a branch and returns its id; commi
 CREATE FUNCTION outbox.decide(global_id uuid, outcome text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_decide';
 COMMENT ON FUNCTION outbox.decide IS
-	'records ''commit'' or ''abort'' once, and returns the decision that stands; a commit that cannot be had is an error';
+	'records ''commit'' or ''abort'' once, and returns the decision that stands; a late commit is an error';
 
 CREATE PROCEDURE outbox.resolve(global_id uuid DEFAULT NULL, INOUT finished boolean DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resolve';
@@ -19,16 +19,20 @@ COMMENT ON PROCEDURE outbox.resolve IS 'applies the decision to the branches of 
 
 CREATE FUNCTION outbox.close_global(global_id uuid, reason text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_close_global';
-COMMENT ON FUNCTION outbox.close_global IS 'records that an operator has settled a mixed or unfinishable global transaction';
+COMMENT ON FUNCTION outbox.close_global IS
+	'records that an operator has settled a mixed or unfinishable global transaction';
 
 CREATE FUNCTION outbox.adopt_coordinator()
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_adopt_coordinator';
-COMMENT ON FUNCTION outbox.adopt_coordinator IS 'lets this database resolve the global transactions of the one it was copied from';
+COMMENT ON FUNCTION outbox.adopt_coordinator IS
+	'lets this database resolve the global transactions of the one it was copied from';
 
 CREATE FUNCTION outbox._coordinator()
 RETURNS text STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_coordinator';
-COMMENT ON FUNCTION outbox._coordinator IS 'internal: the fingerprint of this coordinator, or '''' while it is turned off';
+COMMENT ON FUNCTION outbox._coordinator IS
+	'internal: the fingerprint of this coordinator, or '''' while it is turned off';
 
 CREATE FUNCTION outbox._prepared_warning_age()
 RETURNS interval STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_prepared_warning_age';
-COMMENT ON FUNCTION outbox._prepared_warning_age IS 'internal: the setting, which exists only once the library is loaded';
+COMMENT ON FUNCTION outbox._prepared_warning_age IS
+	'internal: the setting, which exists only once the library is loaded';

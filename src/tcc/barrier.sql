@@ -10,12 +10,15 @@ COMMENT ON FUNCTION outbox.tcc_reject IS 'records that this transaction''s Try r
 
 CREATE FUNCTION outbox.tcc_confirm(scope text, branch_id text, params jsonb, issued_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_tcc_confirm';
-COMMENT ON FUNCTION outbox.tcc_confirm IS 'says whether to use up a TCC branch''s reservation: ''apply'', ''repeat'' or ''refused''';
+COMMENT ON FUNCTION outbox.tcc_confirm IS
+	'says whether to use up a TCC branch''s reservation: ''apply'', ''repeat'' or ''refused''';
 
 CREATE FUNCTION outbox.tcc_cancel(scope text, branch_id text, params jsonb, issued_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_tcc_cancel';
-COMMENT ON FUNCTION outbox.tcc_cancel IS 'says whether to release a TCC branch''s reservation: ''apply'', ''repeat'', ''empty'' or ''refused''';
+COMMENT ON FUNCTION outbox.tcc_cancel IS
+	'says whether to release a TCC branch''s reservation: ''apply'', ''repeat'', ''empty'' or ''refused''';
 
 CREATE FUNCTION outbox._reservation_warning_age()
 RETURNS interval STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reservation_warning_age';
-COMMENT ON FUNCTION outbox._reservation_warning_age IS 'internal: the setting, which exists only once the library is loaded';
+COMMENT ON FUNCTION outbox._reservation_warning_age IS
+	'internal: the setting, which exists only once the library is loaded';

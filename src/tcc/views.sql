@@ -2,7 +2,8 @@ CREATE VIEW outbox.reservations WITH (security_barrier) AS
 SELECT scope, branch_id, clock_timestamp() - reserved_at AS age, reserved_at, issued_at
 FROM (TABLE outbox.tcc_reservation) read_only
 WHERE outbox._require_monitor();
-COMMENT ON VIEW outbox.reservations IS 'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
+COMMENT ON VIEW outbox.reservations IS
+	'a row for each TCC branch that is reserved here, and neither confirmed nor cancelled';
 
 GRANT SELECT ON outbox.reservations TO PUBLIC;
 

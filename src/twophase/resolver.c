@@ -140,9 +140,11 @@ resolver_job_at(const Participant *participant, TimestampTz due_by, int limit)
 {
 	SqlResult *due = sql_run("SELECT * FROM (" SELECT_BRANCHES " WHERE protocol = '2pc' AND coordinator = $1"
 							 " AND participant = $2 AND enlisted_by = $3 AND due_at <= $4"
-							 " AND " ITEM_MAY_RUN("$6", "branch_id") " ORDER BY due_at LIMIT $5) due ORDER BY branch_id",
+							 " AND " ITEM_MAY_RUN("$6", "branch_id") " ORDER BY due_at LIMIT $5) due"
+							 " ORDER BY branch_id",
 							 SQL_CSTRING(coordinator_fingerprint()), SQL_CSTRING(participant->server),
-							 SQL_CSTRING(participant->role), SQL_TIME(due_by), SQL_INT4(limit), SQL_CSTRING(RECORD_TASK));
+							 SQL_CSTRING(participant->role), SQL_TIME(due_by), SQL_INT4(limit),
+							 SQL_CSTRING(RECORD_TASK));
 
 	return due->count == 0 ? NULL : linitial(jobs_from(due));
 }
@@ -165,8 +167,9 @@ bool
 resolver_record_prepared(const Participant *participant, const PreparedXact *xact, TimestampTz seen_after)
 {
 	const char *source = participant_xid_source(participant, xact->server);
-	SqlResult *branch = sql_run("SELECT xid, finished_at < $2, " DECIDED_COMMIT ", coordinator = $3 AND participant = $4,"
-								" xid_source = $5, protocol = '2pc' FROM outbox.global_branch WHERE branch_id = $1",
+	SqlResult *branch = sql_run("SELECT xid, finished_at < $2, " DECIDED_COMMIT ","
+								" coordinator = $3 AND participant = $4, xid_source = $5, protocol = '2pc'"
+								" FROM outbox.global_branch WHERE branch_id = $1",
 								SQL_CSTRING(xact->gid), SQL_TIME(seen_after), SQL_CSTRING(coordinator_fingerprint()),
 								SQL_CSTRING(participant->server), SQL_CSTRING(source));
 	bool same_xid;

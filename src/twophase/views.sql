@@ -48,9 +48,11 @@ SELECT p.gid, p.owner, clock_timestamp() - p.prepared AS age, age(p.transaction)
 	encode(decode(xa.part[3], 'base64'), 'escape') AS xa_bqual,
 	g.decision,
 	CASE WHEN g.id IS NULL AND starts_with(p.gid, 'outbox_') THEN
-			'There is no record of it here. Look for its branch_id in outbox.global_branches at the coordinator that the gid names.'
+			'There is no record of it here. '
+			'Look for its branch_id in outbox.global_branches at the coordinator that the gid names.'
 		WHEN g.id IS NULL AND xa.part IS NOT NULL THEN
-			'An XA transaction manager prepared it. Run that manager''s recovery, or read its log and call outbox.force_resolve().'
+			'An XA transaction manager prepared it. '
+			'Run that manager''s recovery, or read its log and call outbox.force_resolve().'
 		WHEN g.id IS NULL THEN
 			'There is no record of it here. Learn how its other participants ended, then call outbox.force_resolve().'
 		WHEN g.coordinator <> (SELECT outbox._coordinator()) THEN
@@ -58,9 +60,11 @@ SELECT p.gid, p.owner, clock_timestamp() - p.prepared AS age, age(p.transaction)
 		WHEN g.decision IS NULL THEN
 			'It is not decided yet. Wait for its timeout, or call outbox.decide() and outbox.resolve().'
 		WHEN g.decision = 'commit' AND b.due_at IS NULL AND (b.xid & 4294967295)::text <> p.transaction::text THEN
-			'Its branch has ended, and this is a second transaction under that gid. Abort it with outbox.force_resolve().'
+			'Its branch has ended, and this is a second transaction under that gid. '
+			'Abort it with outbox.force_resolve().'
 		WHEN b.outcome = 'absent' AND b.participant <> '' THEN
-			format('It was enlisted for server %I. Unless that is this database, abort it with outbox.force_resolve().', b.participant)
+			format('It was enlisted for server %I. '
+			'Unless that is this database, abort it with outbox.force_resolve().', b.participant)
 		WHEN b.error IS NOT NULL THEN
 			'It is decided, and could not be finished: ' ||
 				CASE WHEN (SELECT outbox._sees_payloads()) THEN b.error ELSE coalesce(b.error_code, 'OB006') END

@@ -204,6 +204,12 @@ subtest 'one participant is down' => sub {
 	is($bank->resolve, 'f', 'resolve says that work is left');
 	is($bank->on(east => 'SELECT count(*) FROM pg_prepared_xacts') . ' ' . $bank->balance($decided, 'east'), '0 70', 'the other finishes');
 	like($bank->complaint('participants'), qr/^unreachable participant west,/, 'health names it');
+	$admin->query("CREATE ROLE watcher LOGIN; SELECT outbox.grant_access('watcher', 'monitor')");
+	like(
+		sql($coordinator, "SELECT DISTINCT error FROM outbox.global_branches WHERE error IS NOT NULL;"
+			  . " SELECT detail FROM outbox.health WHERE name = 'participants'", user => 'watcher'),
+		qr/\A08006\nunreachable participant west, as role \S+: 08006\z/,
+		'to a monitor, with the SQLSTATE alone');
 
 	$bank->{west}->start;
 	$bank->reconnect;
