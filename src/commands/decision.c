@@ -106,7 +106,7 @@ global_abort_expired(void)
 	SqlResult *expired = sql_run("SELECT id::text, id FROM outbox.global_transaction"
 								 " WHERE decided_at IS NULL AND deadline <= $1 AND coordinator = $2"
 								 " AND " ITEM_MAY_RUN("$3", "id::text") " ORDER BY deadline LIMIT 100"
-								 " FOR UPDATE SKIP LOCKED",
+																		" FOR UPDATE SKIP LOCKED",
 								 SQL_TIME(GetCurrentTimestamp()), SQL_CSTRING(coordinator_fingerprint()),
 								 SQL_CSTRING(TIMEOUT_TASK));
 

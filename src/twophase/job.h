@@ -18,7 +18,7 @@ typedef struct PreparedXact
 	char *gid;
 	int64 xid;
 	char *server; /* for participant_xid_source() */
-	bool old; /* past outbox.prepared_warning_age */
+	bool old;	  /* past outbox.prepared_warning_age */
 } PreparedXact;
 
 /* A branch to finish.  With neither outcome nor error, the job did not get that far. */

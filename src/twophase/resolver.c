@@ -141,7 +141,7 @@ resolver_job_at(const Participant *participant, TimestampTz due_by, int limit)
 	SqlResult *due = sql_run("SELECT * FROM (" SELECT_BRANCHES " WHERE protocol = '2pc' AND coordinator = $1"
 							 " AND participant = $2 AND enlisted_by = $3 AND due_at <= $4"
 							 " AND " ITEM_MAY_RUN("$6", "branch_id") " ORDER BY due_at LIMIT $5) due"
-							 " ORDER BY branch_id",
+																	 " ORDER BY branch_id",
 							 SQL_CSTRING(coordinator_fingerprint()), SQL_CSTRING(participant->server),
 							 SQL_CSTRING(participant->role), SQL_TIME(due_by), SQL_INT4(limit),
 							 SQL_CSTRING(RECORD_TASK));
