@@ -37,6 +37,26 @@ def report(bench, work, ordered, at_most):
     bench.figure(f'wake-up {work}, p99', ordered[math.ceil(0.99 * len(ordered)) - 1], 'ms', at_most=at_most)
 
 
+def many_idle_waiters(bench):
+    """Each transaction that ends makes every waiter look again."""
+    seconds = bench.scaled(10, least=2)
+    db = bench.database("SELECT outbox.subscribe('idle', '{nothing}', lanes => 256)")
+    waiters = [db.connect() for _ in range(80)]
+
+    def wait_out(waiter):
+        before = waiter.cpu_seconds()
+        for _ in range(2):
+            assert not waiter.value("SELECT outbox.wait('idle', make_interval(secs => %s))", seconds / 2)
+        return waiter.cpu_seconds() - before
+
+    with ThreadPoolExecutor(len(waiters) + 1) as pool:
+        publishing = pool.submit(publish_after, db.connect(), [0.01] * (100 * seconds))
+        used = sum(pool.map(wait_out, waiters))
+        publishing.result()
+    bench.figure('80 idle waiters on 256 lanes, beside 100 unrelated commits a second', 100 * used / seconds,
+                 '% of a core', at_most=25)
+
+
 def run(bench):
     queue = Consume(bench)
     report(bench, 'at 1,000 events a second', delays(queue, [0.001] * bench.scaled(5000)), at_most=10)
@@ -49,3 +69,4 @@ def run(bench):
     seconds, before = bench.scaled(5), queue.app.cpu_seconds()
     assert not queue.app.value("SELECT outbox.wait('billing', make_interval(secs => %s))", seconds)
     bench.figure('an idle wait', 100 * (queue.app.cpu_seconds() - before) / seconds, '% of a core', at_most=1)
+    many_idle_waiters(bench)
