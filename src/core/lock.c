@@ -7,7 +7,9 @@
 #include "common/hashfn.h"
 #include "core/lock.h"
 #include "core/names.h"
+#include "core/transaction.h"
 #include "storage/lock.h"
+#include "utils/resowner.h"
 
 static LOCKTAG
 tag_for(LockSpace space, uint64 id)
@@ -66,14 +68,63 @@ lock_try(LockSpace space, uint64 id, LOCKMODE mode)
 	return LockAcquire(&tag, mode, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }
 
+typedef struct TimedLock
+{
+	LOCKTAG tag;
+	LOCKMODE mode;
+	int milliseconds;
+} TimedLock;
+
+static void
+acquire_or_time_out(void *arg)
+{
+	const TimedLock *lock = arg;
+
+	(void) set_config_option("lock_timeout", psprintf("%d", lock->milliseconds), PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	(void) LockAcquire(&lock->tag, lock->mode, false, false);
+}
+
 bool
-lock_is_held_by_others(LockSpace space, uint64 id)
+lock_acquire_within(LockSpace space, uint64 id, LOCKMODE mode, int milliseconds)
+{
+	TimedLock lock = {tag_for(space, id), mode, milliseconds};
+	ResourceOwner caller = CurrentResourceOwner;
+	ErrorData *error = try_in_subtransaction(acquire_or_time_out, &lock);
+
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE && error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+		ReThrowError(error);
+	if (error != NULL)
+		return false;
+
+	/* The subtransaction left the lock to its parent.  The caller must own it, to be able to release it. */
+	(void) LockAcquire(&lock.tag, mode, false, false);
+	CurrentResourceOwner = CurTransactionResourceOwner;
+	(void) LockRelease(&lock.tag, mode, false);
+	CurrentResourceOwner = caller;
+	return true;
+}
+
+int
+lock_count_conflicts(LockSpace space, uint64 id, LOCKMODE mode)
 {
 	LOCKTAG tag = tag_for(space, id);
 	int nholders;
 
-	pfree(GetLockConflicts(&tag, ExclusiveLock, &nholders));
-	return nholders > 0;
+	pfree(GetLockConflicts(&tag, mode, &nholders));
+	return nholders;
+}
+
+bool
+lock_is_mine(LockSpace space, uint64 id, LOCKMODE mode)
+{
+	LOCKTAG tag = tag_for(space, id);
+	LockAcquireResult result = LockAcquire(&tag, mode, false, true);
+
+	/* LockHeldByMe() has changed its arguments in minor releases. */
+	if (result != LOCKACQUIRE_NOT_AVAIL)
+		(void) LockRelease(&tag, mode, false);
+	return result != LOCKACQUIRE_NOT_AVAIL && result != LOCKACQUIRE_OK;
 }
 
 void

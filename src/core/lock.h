@@ -31,7 +31,14 @@ extern uint64 lock_id(const text *name, const text *key);
 extern void lock_acquire(LockSpace space, uint64 id, LOCKMODE mode);
 extern bool lock_try(LockSpace space, uint64 id, LOCKMODE mode);
 
-extern bool lock_is_held_by_others(LockSpace space, uint64 id);
+/* Waits its turn for at most that long, and says whether it got the lock. */
+extern bool lock_acquire_within(LockSpace space, uint64 id, LOCKMODE mode, int milliseconds);
+
+/* How many other transactions hold the lock in a mode that conflicts with this one. */
+extern int lock_count_conflicts(LockSpace space, uint64 id, LOCKMODE mode);
+
+/* Does this transaction hold the lock in exactly that mode? */
+extern bool lock_is_mine(LockSpace space, uint64 id, LOCKMODE mode);
 
 /* These last until they are released or the session ends, through commits and errors. */
 extern void lock_acquire_for_session(LockSpace space, uint64 id, LOCKMODE mode);

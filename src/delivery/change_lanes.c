@@ -30,7 +30,7 @@ make_lanes(const LaneSet *old, const Subscription *after)
 	LaneSet lanes = lane_set_empty(after);
 	Cursor cursor = {.high_water = PG_INT64_MAX};
 	TimestampTz last_active = DT_NOBEGIN;
-	int64 revision = 0;
+	int64 revision = 1;
 	int64 former_through = 0;
 	int64 furthest = 0;
 

@@ -92,11 +92,13 @@ take_from_row(Filler *filler, const Parked *row)
 	else if (row->failure.first_failed_at != 0)
 		item.failure = memcpy(palloc(sizeof(Failure)), &row->failure, sizeof(Failure));
 
-	for (; taken < row->count && row->not_before <= filler->now && !filler->outgoing->full; taken++)
+	for (; taken < row->count && row->not_before <= filler->now && has_room(filler); taken++)
 	{
 		const EventRow *event = log_fetch(&filler->fetcher, row->positions[taken]);
 
-		if (event != NULL && (!may_return(filler, event) || !outgoing_add(filler->outgoing, event, item, row->batch_limit)))
+		if (event == NULL)
+			count_passed(filler);
+		else if (!may_return(filler, event) || !outgoing_add(filler->outgoing, event, item, row->batch_limit))
 			break;
 	}
 	return taken;
@@ -342,6 +344,8 @@ fill_batch(Fill *fill)
 		lane->retry_debt = Max(0, lane->retry_debt + (FRESH_FOR_EACH_RETRY + 1) * retries - outgoing->batch.count);
 	else
 	{
+		/* The clock is read again, so that the events which this read has put in queues are due too. */
+		filler.now = GetCurrentTimestamp();
 		lane->retry_debt = 0;
 		if (outgoing->sorts)
 			(void) take_due(&filler, PG_INT64_MAX);

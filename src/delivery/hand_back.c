@@ -16,6 +16,9 @@
 /* A backoff is shortened by up to this part of it, so that events that failed together drift apart. */
 #define JITTER 0.2
 
+/* A larger lease expires this many events at a time, so that a read can do it within a short statement_timeout. */
+#define EXPIRED_AT_ONCE 5000
+
 #define LOST_LEASE_MEMORY (7 * USECS_PER_DAY)
 #define LOST_LEASES_AT_ONCE 1000
 
@@ -202,7 +205,7 @@ plan_expiry(const Subscription *subscription, const Lease *lease, const Selectio
 	return how;
 }
 
-bool
+Lease *
 lease_expire(LaneSet *lanes, const pg_uuid_t *id)
 {
 	Lease *lease = lease_lock(id, false, false);
@@ -210,13 +213,23 @@ lease_expire(LaneSet *lanes, const pg_uuid_t *id)
 	HandBack how;
 
 	if (lease == NULL || lease->until > GetCurrentTimestamp())
-		return false;
+		return NULL;
 	open = batch_select_open(&lease->batch, 0, lease->batch.count);
 	if (!lock_lanes(lanes, &lease->batch, &open, false))
-		return false;
+		return NULL;
 	how = plan_expiry(lanes->subscription, lease, &open);
-	take_back(lanes, lease, &open, &how);
-	return true;
+	if (open.count <= 2 * EXPIRED_AT_ONCE)
+		take_back(lanes, lease, &open, &how);
+	else
+	{
+		/* The last ones, so that what stays in the lease still comes first in its keys. */
+		Selection last = {open.items + open.count - EXPIRED_AT_ONCE, EXPIRED_AT_ONCE, EXPIRED_AT_ONCE};
+
+		last.items = memcpy(palloc(sizeof(int) * last.count), last.items, sizeof(int) * last.count);
+		hand_back(lanes, &lease->batch, &last, &how);
+		lease_save(lease);
+	}
+	return lease;
 }
 
 void

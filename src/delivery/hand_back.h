@@ -29,8 +29,11 @@ typedef struct HandBack
  */
 extern void hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *how);
 
-/* Ends a lease whose time is up.  False, with nothing done, if it was extended or a lock that this needs is taken. */
-extern bool lease_expire(LaneSet *lanes, const pg_uuid_t *id);
+/*
+ * Hands back the events of a lease whose time is up, and returns the lease as it then is: a very large one may still
+ * have some open.  NULL, with nothing done, if it was extended or a lock that this needs is taken.
+ */
+extern Lease *lease_expire(LaneSet *lanes, const pg_uuid_t *id);
 
 /* Ends a lease at no attempt, for a command that has excluded the workers. */
 extern void lease_void(LaneSet *lanes, const pg_uuid_t *id);

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "core/arrays.h"
-#include "core/lock_probe.h"
+#include "core/lock.h"
 #include "core/names.h"
 #include "delivery/columns.h"
 #include "delivery/lane.h"
@@ -193,7 +193,7 @@ lane_read(const Subscription *subscription, int32 number, Snapshot snapshot)
 	lane->snapshot = snapshot;
 	store_key_int4(&keys[0], 0, BTEqualStrategyNumber, subscription->id);
 	store_key_int4(&keys[1], 1, BTEqualStrategyNumber, number);
-	store_key_int8(&keys[2], 2, BTGreaterEqualStrategyNumber, *hint);
+	store_key_int8(&keys[2], 2, BTGreaterEqualStrategyNumber, *hint > 0 ? *hint : PG_INT64_MIN);
 	store_open(&store, &lane_table, AccessShareLock);
 	store_scan_begin(&scan, &store, 0, snapshot, keys, lengthof(keys));
 	if (!store_scan_next(&scan, BackwardScanDirection))
@@ -204,9 +204,11 @@ lane_read(const Subscription *subscription, int32 number, Snapshot snapshot)
 			report_no_subscription(subscription->name);
 	}
 	decode(lane, &scan);
+	if (lane->revision < 0 && store_scan_next(&scan, BackwardScanDirection))
+		lane->is_foreign = true;
 	store_scan_end(&scan);
 	store_close(&store);
-	*hint = lane->revision;
+	*hint = Max(lane->revision, 0);
 	return lane;
 }
 
@@ -285,9 +287,18 @@ lane_save(Lane *lane)
 	if (lane_read_through(lane) >= lane->former_through)
 		lane->former_through = 0;
 
+	/*
+	 * A new subscription's first revision is negative and random.  If a dump's lanes are restored on top of it, the
+	 * primary key lets them in, and a read finds them and refuses to go on.  Were they kept out, it would start afresh.
+	 */
+	if (lane->revision == 0)
+		lane->revision = -(int64) ((uint64) lane->subscription->stamp >> 1) - 1;
+	else
+		lane->revision = Max(lane->revision, 0) + 1;
+
 	row.values[LANE_SUBSCRIPTION] = Int32GetDatum(lane->subscription->id);
 	row.values[LANE_NUMBER] = Int32GetDatum(lane->number);
-	row.values[LANE_REVISION] = Int64GetDatum(++lane->revision);
+	row.values[LANE_REVISION] = Int64GetDatum(lane->revision);
 	row.values[LANE_HIGH_WATER] = Int64GetDatum(lane->cursor.high_water);
 	column_set(&row, LANE_PENDING, cursor_encode_pending(&lane->cursor));
 	column_set_int8(&row, LANE_FORMER_THROUGH, lane->former_through, 0);
@@ -309,7 +320,7 @@ lane_save(Lane *lane)
 		store_delete(&store, &lane->tid);
 	lane->tid = store_insert(&store, row.values, row.nulls);
 	store_close(&store);
-	*revision_hint(lane->subscription->id, lane->number) = lane->revision;
+	*revision_hint(lane->subscription->id, lane->number) = Max(lane->revision, 0);
 	lane->changed = false;
 }
 

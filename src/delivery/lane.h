@@ -119,7 +119,7 @@ extern void lane_require_own(const Lane *lane);
 /* The highest position at or below which the cursor has nothing left to read. */
 extern int64 lane_read_through(const Lane *lane);
 
-/* A lane that is not stored yet.  Its first revision follows the one given. */
+/* A lane that is not stored yet.  Its first revision follows the one given, which is 0 for a new subscription. */
 extern Lane *lane_make(const Subscription *subscription, int32 number, Cursor cursor, int64 revision);
 
 extern void lane_add_lease(Lane *lane, int64 short_id);

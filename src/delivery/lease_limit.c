@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "core/lock_probe.h"
+#include "core/lock.h"
 #include "core/testing.h"
 #include "delivery/lease.h"
 #include "delivery/lease_limit.h"

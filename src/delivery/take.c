@@ -55,9 +55,9 @@ typedef struct LaneLeases
 	List *finished;
 } LaneLeases;
 
-/* Ends the leases whose time is up.  True if there were any. */
+/* Ends the leases whose time is up, or as many as it can before the deadline.  True if there were any. */
 static bool
-review_leases(Lane *lane, LaneLeases *leases)
+review_leases(Taker *taker, Lane *lane, LaneLeases *leases)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	LaneSet lanes = {0};
@@ -68,20 +68,22 @@ review_leases(Lane *lane, LaneLeases *leases)
 	foreach(cell, leases_of_lane(lane))
 	{
 		Lease *lease = lfirst(cell);
+		Lease *rest;
 
 		if (!lease_is_open(lease))
-		{
 			leases->finished = lappend(leases->finished, lease);
-			continue;
-		}
-		if (lease->until <= now && lanes.lanes == NULL)
+		while (lease->until <= now && lease_is_open(lease) && !taker->out_of_time)
 		{
-			lanes = lane_set_empty(lane->subscription);
+			if (lanes.lanes == NULL)
+				lanes = lane_set_empty(lane->subscription);
 			lanes.lanes[lane->number] = lane;
-		}
-		if (lease->until <= now && lease_expire(&lanes, &lease->id))
+			if ((rest = lease_expire(&lanes, &lease->id)) == NULL)
+				break;
+			lease = rest;
 			expired = true;
-		else
+			taker->out_of_time = GetCurrentTimestamp() >= taker->deadline;
+		}
+		if (lease_is_open(lease))
 			leases->open = lappend(leases->open, lease);
 	}
 	if (expired)
@@ -139,11 +141,11 @@ read_lane(Taker *taker, Lane *lane)
 		position_check_reached(lane->cursor.high_water);
 
 	/* At the limit, the other lanes are still searched for a lease that has expired. */
-	if (review_leases(lane, &leases))
+	if (review_leases(taker, lane, &leases))
 		taker->permit_refused = false;
 	if (!taker->consumes && !taker->permit_refused)
 		taker->permit_refused = !lease_permit_request(&taker->permit, lane, list_length(leases.open));
-	if (taker->permit_refused)
+	if (taker->permit_refused || taker->out_of_time)
 		return;
 
 	taker->delivery_id = delivery_id_make((DeliveryAddress){taker->subscription->id, lane->number, !taker->consumes});

@@ -183,4 +183,11 @@ while (lease_one($two, 'far') eq 'nothing' && $reads++ < 100)
 }
 like($waits, qr/\At{2,50}\z/, "a read that runs out of time goes on where it stopped ($reads reads), and wait is true meanwhile");
 
+sql($node, q{SELECT outbox.subscribe('huge', '{huge}'); SELECT count(outbox.publish('huge', to_jsonb(n), (n % 50)::text)) FROM generate_series(1, 16000) n});
+sql($node, q{SELECT count(*) FROM outbox.lease('huge', 16000, '1 microsecond')});
+my $leased = q{SELECT leased, backlog, outbox.wait(name, '0') FROM outbox.subscriptions WHERE name = 'huge'};
+is(join(' ', map { (lease_one($two, 'huge'), $two->query($leased)) } 1 .. 3),
+	'nothing 11000|16000|t nothing 6000|16000|t nothing 0|16000|t', 'so does one that ends a very large lease');
+is(sql($node, q{SELECT string_agg(payload::text, ' ') FROM outbox.lease('huge', 3)}), '1 51 101', 'whose keys keep their order');
+
 done_testing();
