@@ -53,17 +53,17 @@ sub more_arrives
 my $load = start_load();
 more_arrives();
 
-# The manual's procedure for a shard move.
+# The manual's procedure for a shard move.  The old node is paused too, so that it has events to be overtaken.
 my $from = worker_of($coordinator, 'account', 1, @workers);
 my ($to) = grep { $_ != $from } @workers;
 sql($from, q{SELECT outbox.alter_subscription('mirror', paused => true)});
 poll_sql($from, q{SELECT backlog > 20 FROM outbox.subscriptions});
-sql($to, q{SELECT outbox.alter_subscription('mirror', paused => true)}) unless $ENV{WITHOUT_PAUSE};
+sql($to, q{SELECT outbox.alter_subscription('mirror', paused => true)});
 move_shard($coordinator, 'account', 1, $from, $to);
 my $moved_at = sql($from, 'SELECT clock_timestamp()');
 poll_sql($to, qq{SELECT count(*) > 0 FROM outbox.events WHERE key = '1' AND published_at < now() - interval '0.2s'});
 sql($from, q{SELECT outbox.alter_subscription('mirror', paused => false)});
-poll_sql($from, qq{SELECT count(*) = 0 FROM outbox.trace(key => '1') WHERE stored_at < '$moved_at' AND state <> 'done'});
+poll_sql($from, qq{SELECT coalesce(oldest_age, '0') < clock_timestamp() - '$moved_at' AND dead = 0 FROM outbox.subscriptions});
 sql($to, q{SELECT outbox.alter_subscription('mirror', paused => false)});
 more_arrives();
 

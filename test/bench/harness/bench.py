@@ -11,7 +11,7 @@ class Row:
     """The target applies to the ratio, or to the value where there is no peer."""
     topic: str
     work: str
-    value: float
+    value: Optional[float]  # None if it was not measured
     unit: str
     at_least: Optional[float] = None
     at_most: Optional[float] = None
@@ -24,6 +24,8 @@ class Row:
     @property
     def verdict(self):
         judged = self.value if self.ratio is None else self.ratio
+        if judged is None:
+            return 'not measured'
         if self.at_least is not None:
             return 'met' if judged >= self.at_least else 'short'
         if self.at_most is not None:
@@ -91,6 +93,10 @@ class Bench:
     def figure(self, work, value, unit, at_least=None, at_most=None):
         """A row with no peer."""
         self.rows.append(Row(self.topic, work, value, unit, at_least=at_least, at_most=at_most))
+
+    def not_measured(self, work, peer):
+        """A row for a peer that is not at hand."""
+        self.rows.append(Row(self.topic, work, None, '', peer=peer))
 
     def close(self):
         for cluster in self.clusters:

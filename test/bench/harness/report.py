@@ -13,6 +13,8 @@ def number(value):
 
 
 def cells(row):
+    if row.value is None:
+        return [row.topic, row.work, '', row.peer, '', '', '', row.verdict]
     suffix = f' {row.unit}' if row.peer is None else 'x'
     target = ''
     if row.at_least is not None:
