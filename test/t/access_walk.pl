@@ -6,6 +6,7 @@ use warnings;
 
 use List::Util qw(any);
 use OutboxTest qw(:all);
+use OutboxTest::Calls qw(every_call);
 use Test::More;
 
 my @capabilities = qw(publish consume claim saga coordinate monitor);
@@ -21,34 +22,6 @@ my %may_call     = (
 	coordinate => [qw(begin_global enlist vote decide resolve)],
 	monitor    => []);
 push @{ $may_call{$_} }, 'digest' for @capabilities;
-
-# Arguments are checked before permissions, so each needs a valid value: by its name, or else by its type.
-my $uuid     = '00000000-0000-7000-8000-000000000000';
-my %value_of = (
-	action     => 'retry',
-	capability => 'monitor',
-	command    => qq({"command_id": "c", "reply_to": "outbox.replies.r", "issued_at": "2020-01-01T00:00:00Z",
-		"phase": "action", "saga_id": "$uuid", "step_id": "$uuid"}),
-	grantee    => 'bystander',
-	names      => '*',
-	outcome    => 'abort',
-	protocol   => '2pc',
-	steps      => '[{"name": "s", "action": {"topic": "t"}}]',
-	bigint     => '1',
-	boolean    => 'true',
-	bytea      => 'x',
-	integer    => '1',
-	interval   => '1s',
-	jsonb      => '{}',
-	name       => 'x',
-	'name[]'   => '{x}',
-	regclass   => 'shared',
-	text       => 'x',
-	'text[]'   => '{x}',
-	uuid       => $uuid,
-	'uuid[]'   => "{$uuid}",
-	'outbox.message' => '(,t,k,,,,,1,,,)',
-	'timestamp with time zone' => '2020-01-01');
 
 my $node = start_node('main', extension => 0);
 
@@ -83,21 +56,6 @@ sub rows
 	return map { [ split /\|/ ] } split /\n/, $client->query($sql);
 }
 
-sub call_of
-{
-	my ($name, $kind, $signature) = @_;
-	my @arguments;
-
-	for my $argument (grep { !/ DEFAULT |^OUT / } split /, /, $signature // '')
-	{
-		my ($label, $type) = $argument =~ /^(?:IN )?"?(\w+)"? (.+)$/;
-		my $value = $value_of{ $label eq 'name' ? $type : $label } // $value_of{$type} // die "no value for $argument\n";
-
-		push @arguments, "'$value'::$type";
-	}
-	return { name => $name, sql => ($kind eq 'p' ? 'CALL' : 'SELECT') . " outbox.$name(" . join(', ', @arguments) . ')' };
-}
-
 sub is_refused
 {
 	my ($role, $sql) = @_;
@@ -117,9 +75,7 @@ sub wrong_answers
 }
 
 # Whoever may update a deduplicated table calls _row_arrived, which tells nothing and changes no data.
-my $guarded = q{proname <> '_row_arrived'};
-my @calls   = map { call_of(@$_) }
-  rows("SELECT proname, prokind, pg_get_function_arguments(oid) FROM $functions AND prorettype::regtype::text !~ 'trigger' AND $guarded");
+my @calls = grep { $_->{name} ne '_row_arrived' } every_call($client);
 my @public_calls = grep { $_->{name} !~ /^_/ } @calls;
 my @reads        = map { ({ sql => "SELECT * FROM outbox.$_->[0]" }, { sql => "SELECT count(*) FROM outbox.$_->[0]" }) }
   rows("SELECT relname FROM $relations AND relkind = 'v' AND relname !~ '^_'");
