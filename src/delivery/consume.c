@@ -7,20 +7,27 @@
 #include "core/access.h"
 #include "core/args.h"
 #include "core/store.h"
+#include "delivery/consume.h"
+#include "delivery/process.h"
 #include "delivery/take.h"
+
+void (*batch_returned_hook)(FunctionCallInfo fcinfo, const pg_uuid_t *delivery_id, bool is_lease);
 
 static Datum
 return_batch(FunctionCallInfo fcinfo, const char *function, TakeRequest *request)
 {
 	ReturnSetInfo *result;
 	pg_uuid_t delivery_id;
+	bool taken;
 
 	access_require(CAP_CONSUME, request->subscription);
 	require_writable(function);
+	process_require_not_handling(request->subscription, function);
 	result = compat_materialize(fcinfo);
 	request->messages = result->setResult;
 	request->message_type = result->setDesc;
-	(void) take_batch(request, &delivery_id);
+	taken = take_batch(request, &delivery_id);
+	batch_returned_hook(fcinfo, taken ? &delivery_id : NULL, request->lease > 0);
 	return (Datum) 0;
 }
 

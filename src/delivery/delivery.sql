@@ -4,7 +4,8 @@ CREATE FUNCTION outbox.consume(subscription text, max_events integer DEFAULT 100
 RETURNS SETOF outbox.message ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_consume';
 COMMENT ON FUNCTION outbox.consume IS 'takes a batch of events, which are done when this transaction commits';
 
-CREATE FUNCTION outbox.process(subscription text, handler text, max_events integer DEFAULT 100)
+-- Each event takes a subtransaction.  Past 64 in a transaction, every other connection's visibility checks slow down.
+CREATE FUNCTION outbox.process(subscription text, handler text, max_events integer DEFAULT 50)
 RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_process';
 COMMENT ON FUNCTION outbox.process IS 'consumes a batch through a function, and sets aside the events on which it fails';
 

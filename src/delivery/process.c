@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/handler.h"
+#include "core/names.h"
 #include "core/transaction.h"
 #include "delivery/consumed.h"
 #include "delivery/delivery.h"
@@ -32,13 +34,32 @@ typedef struct Processor
 	bool would_not_commit;
 
 	int succeeded;
+	const struct Processor *outer; /* the one whose handler called this one */
 } Processor;
 
 typedef struct SqlHandler
 {
 	FmgrInfo function;
 	TupleDesc message_type;
+	bool returns_boolean;
 } SqlHandler;
+
+/* The innermost one that is calling its handler. */
+static const Processor *running;
+
+void
+process_require_not_handling(const text *subscription, const char *function)
+{
+	for (const Processor *processor = running; processor != NULL; processor = processor->outer)
+	{
+		if (text_equal(processor->request.subscription, subscription))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_IN_USE),
+					 errmsg("a handler of subscription %s cannot call outbox.%s() on it", quoted(subscription), function),
+					 errdetail("Later events would overtake those that are still in the handler's batch."),
+					 errhint("Call outbox.process() again after it has returned.")));
+	}
+}
 
 static TupleDesc
 lookup_message_type(void)
@@ -51,7 +72,17 @@ call_handler(void *arg)
 {
 	Processor *processor = arg;
 
-	processor->handler(&processor->message, processor->arg);
+	processor->outer = running;
+	running = processor;
+	PG_TRY();
+	{
+		processor->handler(&processor->message, processor->arg);
+	}
+	PG_FINALLY();
+	{
+		running = processor->outer;
+	}
+	PG_END_TRY();
 	if (processor->checks_each)
 	{
 		set_all_constraints(false);
@@ -185,8 +216,15 @@ call_sql_handler(const Message *message, void *arg)
 	SqlHandler *handler = arg;
 	HeapTuple row = heap_form_tuple(handler->message_type, (Datum *) message->values, (bool *) message->nulls);
 	bool isnull;
+	Datum result = handler_call(&handler->function, HeapTupleGetDatum(row), &isnull);
 
-	(void) handler_call(&handler->function, HeapTupleGetDatum(row), &isnull);
+	/* Its author may mean that the event failed, so it must not count as done. */
+	if (handler->returns_boolean && !isnull && !DatumGetBool(result))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_EXCEPTION),
+				 errmsg("handler %s returned false, which does not count as success",
+						quoted_cstring(get_func_name(handler->function.fn_oid))),
+				 errhint("Return void, and raise an error to fail an event.")));
 }
 
 PG_FUNCTION_INFO_V1(outbox_process);
@@ -202,9 +240,11 @@ outbox_process(PG_FUNCTION_ARGS)
 	processor.request.max_events = arg_positive(fcinfo, 2, "max_events");
 	access_require(CAP_CONSUME, processor.request.subscription);
 	require_writable("process");
+	process_require_not_handling(processor.request.subscription, "process");
 
 	processor.request.message_type = handler.message_type = lookup_message_type();
 	handler_lookup(&handler.function, handler_name, handler.message_type->tdtypeid, InvalidOid);
+	handler.returns_boolean = getBaseType(get_func_rettype(handler.function.fn_oid)) == BOOLOID;
 	(void) process_batch(&processor);
 	PG_RETURN_INT32(processor.succeeded);
 }

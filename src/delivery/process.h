@@ -42,4 +42,10 @@ typedef void (*MessageHandler)(const Message *message, void *arg);
 extern int process_internal(const char *subscription, const char *topic_pattern, int max_events,
 							MessageHandler handler, void *arg);
 
+/*
+ * Raises 55006 if a handler of this subscription is running.  If it took more
+ * events, they would overtake those of their keys that are still in its batch.
+ */
+extern void process_require_not_handling(const text *subscription, const char *function);
+
 #endif

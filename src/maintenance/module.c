@@ -8,6 +8,7 @@
 #include "core/compat.h"
 #include "core/dump_rights.h"
 #include "core/settings.h"
+#include "guards/batch_guard.h"
 #include "idempotency/event_id.h"
 #include "maintenance/launcher.h"
 #include "maintenance/snapshots.h"
@@ -31,6 +32,7 @@ _PG_init(void)
 	snapshots_define_settings();
 	dump_rights_install_hook();
 	event_id_hook = event_id_claim;
+	batch_guard_init();
 	launcher_init();
 	MarkGUCPrefixReserved("outbox");
 }

@@ -1,0 +1,51 @@
+-- A call of receive() that no row affects is evaluated once for its statement.
+\set ECHO none
+\i sql/delivery.psql
+
+CREATE TABLE account (name text, balance int NOT NULL DEFAULT 0);
+INSERT INTO account VALUES ('Alice'), ('Bob'), ('Carol');
+CREATE VIEW balances AS SELECT string_agg(balance::text, ' ' ORDER BY name) FROM account;
+
+-- The first row scanned does not spend the key, also in a connection's first statement.
+\connect
+UPDATE account SET balance = balance + 1 WHERE outbox.receive('c', 'one', '{}') AND lower(name) = 'carol';
+UPDATE account SET balance = balance + 1 WHERE outbox.receive('c', 'one', '{}') AND lower(name) = 'carol';
+TABLE balances;
+
+-- Every row gets the same answer, from each form.
+UPDATE account SET balance = balance + 10 WHERE outbox.receive('c', id('two'), '{}', now());
+UPDATE account SET balance = balance + 100 WHERE outbox.receive_version('c', 'stream', 1) = 'apply';
+UPDATE account SET balance = balance + 100 WHERE outbox.receive_version('c', 'stream', 1) = 'apply';
+UPDATE account SET balance = balance + CASE WHEN outbox.receive('c', 'three', '{}') THEN 1000 ELSE 0 END;
+TABLE balances;
+SELECT array_agg(outbox.receive('c', 'four', '{}')) FROM account;
+SELECT count(*) FROM account WHERE EXISTS (SELECT WHERE outbox.receive('c', 'five', '{}') AND name <> '');
+SELECT count(*) FROM account, (VALUES ('six')) event (id) WHERE outbox.receive('c', event.id, '{}');
+WITH event AS MATERIALIZED (SELECT 'seven' AS id)
+SELECT count(*) FROM account WHERE outbox.receive('c', (SELECT id FROM event), '{}');
+
+-- A saved plan asks again in each execution.
+UPDATE account SET balance = 0;
+SET plan_cache_mode = force_generic_plan;
+CREATE FUNCTION credit(event outbox.message) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+	UPDATE account SET balance = balance + 1 WHERE outbox.receive('c', event.id, event.payload) AND name <> 'Alice';
+	UPDATE account SET balance = balance + 10 WHERE outbox.receive_version('c', event) = 'apply' AND name <> 'Alice';
+	IF outbox.receive('d', event.id, event.payload) THEN
+		UPDATE account SET balance = balance + 1 WHERE name = 'Alice';
+	END IF;
+END $$;
+SELECT FROM outbox.subscribe('s', '{s}');
+SELECT count(outbox.publish('s', '1', 'k', version => n)) FROM generate_series(1, 2) n;
+SELECT outbox.process('s', 'credit');
+SELECT FROM outbox.seek('s', '-infinity');
+SELECT outbox.process('s', 'credit');
+TABLE balances;
+
+-- An id that comes from a row, or from a volatile call, is asked about each time.
+SELECT array_agg(outbox.receive('c', id, '{}')) FROM unnest('{a,b,a}'::text[]) id;
+SELECT array_agg((SELECT outbox.receive('e', id, '{}') FROM account LIMIT 1)) FROM unnest('{a,b,a}'::text[]) id;
+SELECT array_agg(outbox.receive('f', (SELECT id), '{}')) FROM unnest('{a,b,a}'::text[]) id;
+SELECT outbox.receive('g', count(*)::text, '{}') FROM unnest('{a,b,a,c}'::text[]) id GROUP BY id ORDER BY id;
+CREATE SEQUENCE counter;
+SELECT count(*), currval('counter') FROM account WHERE outbox.receive('c', nextval('counter')::text, '{}');
