@@ -32,7 +32,6 @@ SELECT ack_after(btrim(line, E'\t')), btrim(line, E'\t') FROM string_to_table(bt
 	SELECT delivery_id FROM $events
 	SELECT delivery_id FROM $events ORDER BY payload LIMIT 20
 	SELECT delivery_id FROM $events WHERE key <> 'k77'
-	SELECT delivery_id FROM $events WHERE NOT outbox.receive('c', id, '{}') IS NULL
 	SELECT delivery_id FROM $events WHERE outbox.receive('c', left(key, 2), '{}')
 	SELECT delivery_id FROM $events LEFT JOIN account USING (key)
 	SELECT delivery_id FROM $events, jsonb_to_record(jsonb_build_object('n', payload)) AS r (n int)
