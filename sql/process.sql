@@ -13,7 +13,7 @@ BEGIN
 	ELSIF m.payload = '"s1"' THEN
 		RAISE serialization_failure;
 	ELSIF m.payload = '"q1"' THEN
-		RAISE query_canceled;
+		PERFORM pg_cancel_backend(pg_backend_pid()), pg_sleep(60);
 	END IF;
 END $$;
 CREATE VIEW effects AS SELECT string_agg(name, ' ' ORDER BY n) FROM effect;

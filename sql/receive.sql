@@ -47,7 +47,7 @@ SELECT consumer, stream, last_version FROM outbox.stream ORDER BY 1, 2;
 SELECT version, outbox.receive_version('view', 'order-1', version) FROM unnest('{2,1,2}'::int[]) version;
 
 SELECT outbox.reset_stream('view', 'last', 9223372036854775807);
-SELECT outbox.receive_version('view', 'last', 9223372036854775807) FROM generate_series(1, 2);
+SELECT outbox.receive_version('view', 'last', last) FROM unnest(array_fill(9223372036854775807, '{2}')) last;
 
 -- An event's topic and key name its stream.
 \set VERBOSITY sqlstate
