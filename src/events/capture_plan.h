@@ -38,7 +38,7 @@ typedef struct CapturePlan
 	RowColumn *keys;
 	int nkeys;
 	bool key_is_identity; /* the key is the primary key, and all three operations are captured */
-	Oid deferrable_key; /* the primary key's index, if two rows can share a key for a while */
+	Oid deferrable_key;	  /* the primary key's index, if two rows can share a key for a while */
 } CapturePlan;
 
 /* The plan of a row trigger on a table that the caller has locked.  It stays valid until the transaction ends. */

@@ -57,7 +57,7 @@ struct LogReader
 	PendingList gaps;
 	PendingList runs;
 	int current_gap;
-	int next_run;		/* the first that the sweep has not reached */
+	int next_run;	  /* the first that the sweep has not reached */
 	int64 runs_reach; /* the highest position in those that it has */
 
 	PendingList kept; /* for the next read */

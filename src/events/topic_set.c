@@ -21,7 +21,7 @@
 /* Up to this many patterns, trying each is faster than hashing. */
 #define FEW_PATTERNS 3
 
-#define CACHE_SLOTS 2048
+#define MAX_CACHED_ANSWERS 100000
 #define CACHE_AFTER_STEPS 4
 
 /* Which part of a name is compared. */
@@ -40,9 +40,24 @@ typedef struct HashedPattern
 
 typedef struct CachedAnswer
 {
-	text *topic; /* NULL in an unused slot */
+	const text *topic;
+	uint32 hash;
 	bool matches;
+	char status;
 } CachedAnswer;
+
+#define SH_PREFIX answers
+#define SH_ELEMENT_TYPE CachedAnswer
+#define SH_KEY_TYPE const text *
+#define SH_KEY topic
+#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) TEXT_BYTES(key))
+#define SH_EQUAL(table, a, b) text_equal(a, b)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) ((entry)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 struct TopicSet
 {
@@ -55,7 +70,7 @@ struct TopicSet
 	uint32 nbuckets;
 
 	MemoryContext memory;
-	CachedAnswer *cache; /* NULL until it is needed */
+	answers_hash *cache; /* NULL until it is needed */
 };
 
 static Anchor
@@ -145,30 +160,24 @@ search_by_anchor(const TopicSet *set, const text *topic, int *steps)
 	return false;
 }
 
-static inline CachedAnswer *
-cache_slot(const TopicSet *set, const text *topic)
-{
-	return &set->cache[hash_bytes((const unsigned char *) TEXT_BYTES(topic)) % CACHE_SLOTS];
-}
-
 static void
 cache_answer(TopicSet *set, const text *topic, bool matches)
 {
-	CachedAnswer *slot;
+	text *copy;
+	bool found;
 
 	if (set->cache == NULL)
-		set->cache = MemoryContextAllocZero(set->memory, sizeof(CachedAnswer) * CACHE_SLOTS);
-	slot = cache_slot(set, topic);
-	if (slot->topic != NULL)
-		pfree(slot->topic);
-	slot->topic = memcpy(MemoryContextAlloc(set->memory, VARSIZE_ANY(topic)), topic, VARSIZE_ANY(topic));
-	slot->matches = matches;
+		set->cache = answers_create(set->memory, 64, NULL);
+	if (set->cache->members >= MAX_CACHED_ANSWERS)
+		return;
+	copy = memcpy(MemoryContextAlloc(set->memory, VARSIZE_ANY(topic)), topic, VARSIZE_ANY(topic));
+	answers_insert(set->cache, copy, &found)->matches = matches;
 }
 
 bool
 topic_set_matches(TopicSet *set, const text *topic)
 {
-	const CachedAnswer *cached = set->cache != NULL ? cache_slot(set, topic) : NULL;
+	const CachedAnswer *cached = set->cache != NULL ? answers_lookup(set->cache, topic) : NULL;
 	int steps = 0;
 	bool matches = false;
 
@@ -178,7 +187,7 @@ topic_set_matches(TopicSet *set, const text *topic)
 			matches = name_matches((const text *) DatumGetPointer(set->patterns[i]), topic);
 		return matches;
 	}
-	if (cached != NULL && cached->topic != NULL && text_equal(cached->topic, topic))
+	if (cached != NULL)
 		return cached->matches;
 	matches = search_by_anchor(set, topic, &steps);
 	if (steps > CACHE_AFTER_STEPS)
