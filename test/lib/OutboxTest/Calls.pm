@@ -59,7 +59,7 @@ sub every_call
 
 	return map { call_of(split /\|/) } split /\n/, $client->query(<<~'SQL');
 		SELECT proname, prokind, pg_get_function_arguments(oid) FROM pg_proc
-		WHERE pronamespace = 'outbox'::regnamespace AND prorettype::regtype::text !~ 'trigger'
+		WHERE pronamespace = 'outbox'::regnamespace AND prorettype::regtype::text !~ 'trigger|internal'
 		SQL
 }
 
