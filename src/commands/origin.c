@@ -24,13 +24,6 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
-#if PG_VERSION_NUM < 150000
-#define compat_timeline() ThisTimeLineID
-#else
-#include "access/xlogrecovery.h"
-#define compat_timeline() GetWALInsertionTimeLine()
-#endif
-
 /* What a timeline history file says of a recovery that ran until the WAL ended, or until a promotion. */
 #define NO_TARGET_REASON "no recovery target specified"
 

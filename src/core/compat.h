@@ -31,7 +31,10 @@
 #if PG_VERSION_NUM < 150000
 #define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
 #define compat_flush_lsn() GetFlushRecPtr()
+#define compat_timeline() ThisTimeLineID
 #else
+#include "access/xlogrecovery.h"
+#define compat_timeline() GetWALInsertionTimeLine()
 #define compat_flush_lsn() GetFlushRecPtr(NULL)
 #endif
 
