@@ -50,7 +50,7 @@ FROM sent WHERE saga = 'declined' AND topic IN ('reserve', 'release');
 -- A failed compensation is sent again; a repeat of that failure costs nothing.
 SELECT answer('declined', 'release', false), answer('declined', 'release', false);
 CALL outbox.maintain();
-SELECT answer('declined', 'release', false, '"locked"'), answer('declined', 'release', true);
+SELECT answer('declined', 'release', false, '"locked"'), answer('declined', 'release', false);
 SELECT report('declined');
 SELECT outbox.resume_saga(id('declined'), 'fail', 'it did not work');
 SELECT outbox.resume_saga(id('declined'), 'skip', 'released by hand');
@@ -78,7 +78,6 @@ SELECT report('unmailed');
 SELECT answer('unpaid', 'reserve', true), answer('unpaid', 'mail', true);
 SELECT outbox.cancel_saga(id('unpaid'), 'the pivot was sent');
 CALL time_out('unpaid');
-SELECT answer('unpaid', 'charge', true);
 SELECT report('unpaid');
 SELECT outbox.resume_saga(id('unpaid'), 'fail', 'the bank has no such charge'), answer('unpaid', 'release', true);
 SELECT report('unpaid');

@@ -45,7 +45,29 @@ FROM unnest(ARRAY[
 	'{"action": {"function": "returns_set"}}', '{"action": {"function": "pg_temp.passing"}}',
 	'{"timeout": 30}', '{"timeout": "soon"}', '{"timeout": "0s"}', '{"timeout": "-1s"}',
 	'{"attempts": 0}', '{"attempts": 1.5}', '{"attempts": "3"}', '{"attempts": 1e12}', '{"pivot": "true"}']::jsonb[]) change;
+
+-- And each of these is the second element.
+SELECT refusal(jsonb_build_array('{"name": "a", "await": "yes"}'::jsonb, element))
+FROM unnest(ARRAY[
+	'{"parallel": []}', '{"parallel": {}}', '{"parallel": "b"}', '{"parallel": [1]}',
+	'{"parallel": [{"name": "b", "sleep": "1s"}], "name": "group"}',
+	'{"parallel": [{"name": "b", "sleep": "1s"}, {"parallel": [{"name": "c", "sleep": "1s"}]}]}',
+	'{"parallel": [{"name": "b", "action": {"topic": "t"}, "pivot": true}]}',
+	'{"parallel": [{"name": "a", "sleep": "1s"}]}', '{"parallel": [{"name": "b", "action": {"function": "missing"}}]}',
+	'{"name": "b", "sleep": "1s", "action": {"topic": "t"}}', '{"name": "b", "sleep": "1s", "await": "no"}',
+	'{"name": "b", "sleep": "1s", "timeout": "2s"}', '{"name": "b", "sleep": "1s", "pivot": true}',
+	'{"name": "b", "sleep": "a while"}', '{"name": "b", "sleep": "-1h"}', '{"name": "b", "sleep": 5}',
+	'{"name": "b", "await": "yes"}', '{"name": "b", "await": ""}', '{"name": "b", "await": "no", "timeout": "0"}',
+	'{"name": "b", "await": "no", "action": {"topic": "t"}}', '{"name": "b", "await": "no", "attempts": 2}',
+	'{"name": "b", "await": "no", "compensation": {"topic": "t"}}']::jsonb[]) element;
 SELECT count(*) FROM outbox.saga_definitions WHERE name = 'bad';
+
+-- A version that was rolled back is forgotten.
+BEGIN;
+SELECT outbox.define_saga('redone', '[{"name": "first try", "await": "yes"}]'), outbox.start_saga('redone', 'k', '{}') IS NOT NULL;
+ROLLBACK;
+SELECT outbox.define_saga('redone', '[{"name": "second try", "await": "no"}]'), outbox.start_saga('redone', 'k', '{}') IS NOT NULL;
+SELECT outbox.signal_saga('redone', 'k', 'no');
 
 -- The other functions' arguments.
 \set VERBOSITY sqlstate

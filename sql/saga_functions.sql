@@ -143,5 +143,6 @@ FROM generate_series(1, 1200) i;
 CALL outbox.maintain();
 SELECT name, state FROM outbox.sagas WHERE name IN ('trip', 'order') ORDER BY name;
 SELECT count(*) FROM outbox.saga_step WHERE saga_id NOT IN (SELECT id FROM outbox.sagas);
+SELECT count(*) FROM outbox.saga_log WHERE saga_id NOT IN (SELECT id FROM outbox.sagas);
 SELECT count(*) FROM outbox.saga_timer;
 SELECT outbox.start_saga('trip', 'plain', '{"n": 31}') <> :'id';

@@ -51,6 +51,9 @@ typedef void (*ReplyHandler)(const Reply *reply);
  */
 extern int replies_apply(const char *reply_topic, ReplyHandler handler);
 
+/* When the first reply on that topic is due that is unread or has failed, or DT_NOEND. */
+extern TimestampTz replies_next_due(const char *reply_topic);
+
 /* At a participant: a command that can be answered. */
 typedef struct ReceivedCommand
 {

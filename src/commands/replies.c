@@ -104,3 +104,14 @@ replies_apply(const char *reply_topic, ReplyHandler handler)
 		failure_record(reply_topic, lfirst(id), lfirst(error), LONGEST_PAUSE);
 	return taken;
 }
+
+TimestampTz
+replies_next_due(const char *reply_topic)
+{
+	SqlResult *due = sql_run(
+		"SELECT least(due_since, (SELECT min(not_before) FROM outbox.parked WHERE subscription = id), 'infinity')"
+		" FROM outbox.subscription, outbox._backlog(id) WHERE name = $1",
+		SQL_CSTRING(reply_topic));
+
+	return due->count == 0 ? DT_NOEND : sql_time(due, 0, 0);
+}

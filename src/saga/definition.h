@@ -6,11 +6,10 @@
 #define OUTBOX_SAGA_DEFINITION_H
 
 #include "core/compat.h"
-#include "utils/jsonb.h"
 
 #define MAX_SAGA_STEPS 1000
 
-/* An action or a compensation.  All is NULL for a compensation that was not given. */
+/* An action or a compensation.  All is NULL for one that the step does not have. */
 typedef struct Operation
 {
 	text *topic;
@@ -18,22 +17,29 @@ typedef struct Operation
 	text *owner;	/* of the function, when the saga was defined */
 } Operation;
 
+/* A step has exactly one of an action, a sleep and a signal.  Durations are in microseconds. */
 typedef struct StepDefinition
 {
 	text *name;
-	int64 timeout;
-	int32 attempts;
-	bool pivot;
 	Operation action;
 	Operation compensation;
+	int64 sleep;
+	text *signal;
+	int64 timeout; /* 0 for a sleep, and for an await that waits for good */
+	int32 attempts;
+	bool pivot;
+	int32 group; /* the steps of a parallel group share a number; 0 outside one */
+
+	const char *place; /* such as "2" or "2.1", for the errors of define_saga */
 } StepDefinition;
 
 typedef struct Definition
 {
+	const text *name;
 	int32 version;
 	text *search_path; /* NULL if it has no function */
 	text *defined_by;
-	List *steps;
+	List *steps; /* in order, with the steps of each group in the group's place */
 } Definition;
 
 static inline bool
@@ -42,16 +48,14 @@ operation_exists(const Operation *operation)
 	return operation->topic != NULL || operation->function != NULL;
 }
 
-/* Checks the steps as define_saga takes them, but does not look their functions up. */
-extern List *steps_parse(Jsonb *steps);
+/* Raises 42704 if there is no such saga.  The result is good until the transaction ends. */
+extern const Definition *definition_latest(const text *name);
+extern const Definition *definition_load(const text *name, int32 version);
 
-/* Gives each function its full name and its owner.  False if there is none. */
-extern bool steps_resolve(List *steps);
+/* Stores it as the next version, unless it equals the latest.  Returns its version either way. */
+extern int32 definition_store(const Definition *definition);
 
-/* NULL if there is no such saga. */
-extern Definition *definition_latest(const text *name);
-extern Definition *definition_load(const text *name, int32 version);
-
+/* Whether any saga is defined in this database. */
 extern bool definitions_exist(void);
 
 #endif

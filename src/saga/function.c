@@ -1,9 +1,6 @@
 /*
  * function.c
- *	  Running a step's function as its owner, and as nobody else.
- *
- * The session belongs to the maintainer, often a superuser.  The function must
- * leave nothing in it that runs later, or changes what later code means.
+ *	  Finding a step's function, and calling it within its time limit.
  */
 #include "postgres.h"
 
@@ -11,11 +8,13 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "core/transaction.h"
 #include "core/args.h"
+#include "core/errors.h"
 #include "core/handler.h"
+#include "core/ids.h"
 #include "core/names.h"
 #include "core/run_as.h"
+#include "core/transaction.h"
 #include "saga/function.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -27,7 +26,23 @@
 /* A timeout that suits a reply could cut short even a quick function on a busy server. */
 #define SHORTEST_RUN (5 * USECS_PER_SEC)
 
-static volatile sig_atomic_t timed_out = false;
+/* A function that has ignored its cancel for this long is stopped by ending the process. */
+#define LONGEST_OVERRUN (5 * USECS_PER_SEC)
+
+typedef struct Call
+{
+	const Definition *definition;
+	const Operation *operation;
+	Oid function;
+	Jsonb *command;
+	Jsonb *result;
+} Call;
+
+/* The saga whose function is running. */
+static const pg_uuid_t *calling_saga = NULL;
+
+/* Whether that function is past its time limit. */
+static volatile sig_atomic_t overdue = false;
 
 static Oid
 owner_of(Oid function)
@@ -63,7 +78,8 @@ function_resolve(Operation *operation)
 				 errmsg("must be a member of role %s", quoted_cstring(GetUserNameFromId(owner, false))),
 				 errdetail("A step runs as its function's owner."),
 				 errhint("Define the saga as a member of that role, or change the function's owner.")));
-	operation->function = cstring_to_text(quote_qualified_identifier(get_namespace_name(schema), get_func_name(handler.fn_oid)));
+	operation->function = cstring_to_text(
+		quote_qualified_identifier(get_namespace_name(schema), get_func_name(handler.fn_oid)));
 	operation->owner = cstring_to_text(GetUserNameFromId(owner, false));
 }
 
@@ -99,22 +115,10 @@ check_owner(const Definition *definition, const Operation *operation, Oid owner)
 	if (!OidIsValid(definer) || !compat_can_set_role(definer, owner))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("function %s now belongs to role %s, and role %s, which defined the saga, is not a member of it",
-						text_to_cstring(operation->function), quoted_cstring(owner_name), quoted(definition->defined_by))));
-}
-
-static void
-cancel_function(void)
-{
-	timed_out = true;
-	QueryCancelPending = true;
-	InterruptPending = true;
-}
-
-bool
-function_timed_out(void)
-{
-	return timed_out;
+				 errmsg("function %s now belongs to role %s, and role %s, which defined the saga, "
+						"is not a member of it",
+						text_to_cstring(operation->function), quoted_cstring(owner_name),
+						quoted(definition->defined_by))));
 }
 
 /* Names mean what they meant to the saga's author, whatever the maintainer's session has in it. */
@@ -123,67 +127,126 @@ pin_search_path(const Definition *definition)
 {
 	char *path = text_to_cstring(definition->search_path);
 
-	(void) set_config_option("search_path", path[strspn(path, " ")] == '\0' ? "pg_temp" : psprintf("%s, pg_temp", path),
-							 PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	path = path[strspn(path, " ")] == '\0' ? "pg_temp" : psprintf("%s, pg_temp", path);
+	(void) set_config_option("search_path", path, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-typedef struct Call
-{
-	const Definition *definition;
-	const Operation *operation;
-	Oid function;
-	Jsonb *command;
-	Jsonb *result;
-} Call;
-
 static void
-call_as_owner(void *arg)
+invoke(void *arg)
 {
 	Call *call = arg;
+	const text *name = call->operation->function;
 	FmgrInfo handler;
 	Datum result;
 	bool isnull;
 
 	pin_search_path(call->definition);
-	handler_lookup(&handler, call->operation->function, JSONBOID, JSONBOID);
+	handler_lookup(&handler, name, JSONBOID, JSONBOID);
 	if (handler.fn_oid != call->function)
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				 errmsg("function %s was replaced as it was about to run", text_to_cstring(call->operation->function))));
+				 errmsg("function %s was replaced as it was about to run", text_to_cstring(name))));
 	result = handler_call(&handler, JsonbPGetDatum(call->command), &isnull);
 	call->result = isnull ? NULL : DatumGetJsonbP(result);
 }
 
-Jsonb *
-function_call(const Definition *definition, const Operation *operation, int64 timeout, Jsonb *command)
+static void
+cancel_function(void)
 {
-	static TimeoutId timer = MAX_TIMEOUTS;
-	Call call = {.definition = definition, .operation = operation, .command = command};
+	overdue = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+}
+
+/* An exception handler that catches the cancel rolls a subtransaction back, so the cancel is renewed each time. */
+static void
+renew_cancel(SubXactEvent event, SubTransactionId id, SubTransactionId parent_id, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && overdue)
+		cancel_function();
+}
+
+static void
+end_process(void)
+{
+	ProcDiePending = true;
+	InterruptPending = true;
+}
+
+/* Sets both timers for that deadline, or with DT_NOEND stops them. */
+static void
+set_time_limit(TimestampTz deadline)
+{
+	static TimeoutId cancel_timer = MAX_TIMEOUTS;
+	static TimeoutId end_timer;
+
+	if (cancel_timer == MAX_TIMEOUTS)
+	{
+		end_timer = RegisterTimeout(USER_TIMEOUT, end_process);
+		cancel_timer = RegisterTimeout(USER_TIMEOUT, cancel_function);
+		RegisterSubXactCallback(renew_cancel, NULL);
+	}
+	if (deadline != DT_NOEND)
+	{
+		enable_timeout_at(cancel_timer, deadline);
+		enable_timeout_at(end_timer, deadline + LONGEST_OVERRUN);
+		return;
+	}
+	disable_timeout(cancel_timer, false);
+	disable_timeout(end_timer, false);
+
+	/* The cancel was meant for the function, and must not hit what runs next. */
+	if (overdue)
+		QueryCancelPending = false;
+	overdue = false;
+}
+
+Jsonb *
+function_call(const Saga *saga, const Step *step, Jsonb *command, bool as_owner)
+{
+	Call call = {.definition = saga->definition, .operation = step_operation(step), .command = command};
+	MemoryContext memory = CurrentMemoryContext;
 	Oid owner;
 
-	timed_out = false;
-	call.function = find_function(operation->function);
+	if (calling_saga != NULL)
+		ereport(ERROR, (errcode(ERRCODE_OUTBOX_WRONG_STATE), errmsg("a saga's function cannot run sagas")));
+	call.function = find_function(call.operation->function);
 	owner = owner_of(call.function);
-	check_owner(definition, operation, owner);
+	check_owner(call.definition, call.operation, owner);
 
 	/* run_as() refuses a deferred trigger, so deferred constraints are made immediate, to be of any use. */
 	set_all_constraints(false);
 
-	if (timer == MAX_TIMEOUTS)
-		timer = RegisterTimeout(USER_TIMEOUT, cancel_function);
-	enable_timeout_at(timer, GetCurrentTimestamp() + Max(timeout, SHORTEST_RUN));
 	PG_TRY();
 	{
-		run_as(owner, call_as_owner, &call);
+		calling_saga = &saga->id;
+		set_time_limit(GetCurrentTimestamp() + Max(step->definition->timeout, SHORTEST_RUN));
+		run_as(as_owner ? owner : GetUserId(), invoke, &call);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
-		disable_timeout(timer, false);
+		bool ran_past = overdue;
 
-		/* It fired as the function ended, and must not hit what runs next. */
-		if (timed_out)
-			QueryCancelPending = false;
+		calling_saga = NULL;
+		set_time_limit(DT_NOEND);
+		if (!ran_past)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(memory);
+		FlushErrorState();
+		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED), errmsg("the function ran past the step's timeout")));
 	}
 	PG_END_TRY();
-	return call.result == NULL ? NULL : DatumGetJsonbP(check_payload(JsonbPGetDatum(call.result), "result"));
+	calling_saga = NULL;
+	set_time_limit(DT_NOEND);
+	return call.result == NULL ? NULL : DatumGetJsonbP(check_embedded_payload(JsonbPGetDatum(call.result), "result"));
+}
+
+void
+require_outside_own_step(const pg_uuid_t *saga_id)
+{
+	if (calling_saga != NULL && uuid_equal(calling_saga, saga_id))
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("a step cannot change its own saga"),
+				 errhint("Return a result to go on, or raise an error to have the saga compensated.")));
 }

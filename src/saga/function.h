@@ -1,21 +1,23 @@
 /*
  * function.h
- *	  Running a step's function as its owner, and as nobody else.
+ *	  Finding a step's function, and calling it within its time limit.
  */
 #ifndef OUTBOX_SAGA_FUNCTION_H
 #define OUTBOX_SAGA_FUNCTION_H
 
-#include "saga/definition.h"
+#include "saga/state.h"
 
 /* Finds the function, checks that the current user may act as its owner, and fills in its full name and owner. */
 extern void function_resolve(Operation *operation);
 
 /*
- * Calls it, and returns its result or NULL.  The caller is in a subtransaction,
- * and commits before it runs anything else of a user's.  Past the timeout the
- * call is cancelled, and function_timed_out() tells that cancel from any other.
+ * Calls the step's function under run_as(), as its owner or else as the current
+ * user, and returns its result or NULL.  It leaves all constraints immediate.
+ * Past the time limit it raises a 57014 that error_is_cancel() does not accept.
  */
-extern Jsonb *function_call(const Definition *definition, const Operation *operation, int64 timeout, Jsonb *command);
-extern bool function_timed_out(void);
+extern Jsonb *function_call(const Saga *saga, const Step *step, Jsonb *command, bool as_owner);
+
+/* Raises OB006 if this backend is inside one of that saga's functions. */
+extern void require_outside_own_step(const pg_uuid_t *saga_id);
 
 #endif

@@ -2,27 +2,62 @@
  * machine.c
  *	  How a saga moves.
  *
- * Every step before the current one has worked.  Going back, every step after
- * it has been undone, has failed, or has nothing to undo.
+ * A stage is one step, or the steps of one parallel group.  The rules are these,
+ * and test/model/saga.pml checks them:
+ *
+ * 1. Only steps of the current stage are active.  Every earlier stage worked.
+ * 2. When no step is active, the saga goes on to the next stage.
+ * 3. The first failure or cancel gives the saga a cause, and turns it back.
+ *    Each step of the current stage that worked, or may have, is compensated.
+ *    A command that is out and has no compensation stays active until it is
+ *    answered, since nothing can call it off.
+ * 4. With a cause, "the next stage" is the one before, and it is compensated.
+ * 5. A compensation must work, and so must a step after the pivot.  If it
+ *    does not, or if an action that cannot be undone gets no answer, the step
+ *    is stuck.  It stays active, so a late reply or an operator can settle it.
  */
 #include "postgres.h"
 
+#include "core/backoff.h"
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/names.h"
 #include "mb/pg_wchar.h"
+#include "saga/history.h"
 #include "saga/machine.h"
+#include "saga/saga.h"
 #include "utils/builtins.h"
 
-#define BACKOFF_UNIT (100 * INT64CONST(1000))
-#define MAX_DOUBLINGS 30
+#define FIRST_BACKOFF (USECS_PER_SEC / 10)
+#define PAUSE_AFTER_LOCK_WAIT (USECS_PER_SEC / 2)
+#define PAUSE_AFTER_FAILED_MOVE USECS_PER_SEC
 #define MAX_ERROR_BYTES 2000
 
-static Step *
-change_step(Saga *saga)
+#define foreach_in_stage(step, saga) \
+	for (Step *step = stage_edge(saga, -1), *step##_last = stage_edge(saga, 1); (step) <= step##_last; (step)++)
+
+static bool
+in_one_group(const Step *a, const Step *b)
 {
-	saga_step(saga)->changed = true;
-	return saga_step(saga);
+	return a->definition->group > 0 && a->definition->group == b->definition->group;
+}
+
+/* The first step of the current stage for a direction of -1, and the last for 1. */
+static Step *
+stage_edge(const Saga *saga, int direction)
+{
+	int edge = saga->position;
+
+	while (edge + direction >= 0 && edge + direction < saga->nsteps &&
+		   in_one_group(&saga->steps[edge], &saga->steps[edge + direction]))
+		edge += direction;
+	return &saga->steps[edge];
+}
+
+static bool
+is_turned_back(const Saga *saga)
+{
+	return saga->cause.message != NULL;
 }
 
 static bool
@@ -37,263 +72,459 @@ is_past_pivot(const Saga *saga)
 }
 
 static bool
-has_attempts_left(const Saga *saga)
+must_work(const Saga *saga, const Step *step)
 {
-	return saga_step(saga)->attempts < saga_step(saga)->definition->attempts;
+	return step_is_undoing(step) || is_past_pivot(saga);
 }
 
+static bool
+has_compensation(const Step *step)
+{
+	return operation_exists(&step->definition->compensation);
+}
+
+/* The other steps of its group are left out.  Their results come in meanwhile, and a resend must not differ. */
 static Jsonb *
-results_so_far(const Saga *saga)
+results_for(const Saga *saga, const Step *step)
 {
 	JsonObject results;
 
 	json_begin(&results);
-	for (int i = 0; i < list_length(saga->definition->steps); i++)
+	for (const Step *other = saga->steps; other < saga->steps + saga->nsteps; other++)
 	{
-		if (saga->steps[i].result != (Datum) 0)
-			json_add_jsonb(&results, text_to_cstring(saga->steps[i].definition->name), DatumGetJsonbP(saga->steps[i].result));
+		if (other->result != (Datum) 0 && (other == step || !in_one_group(other, step)))
+			json_add_jsonb(&results, text_to_cstring(other->definition->name), DatumGetJsonbP(other->result));
 	}
 	return json_finish(&results);
 }
 
 Jsonb *
-saga_command(const Saga *saga)
+saga_command(const Saga *saga, const Step *step)
 {
-	const Step *step = saga_step(saga);
+	const char *phase = step_is_undoing(step) ? "compensation" : "action";
 	JsonObject command;
 
-	/* A compensation bears the date of its action: a participant that has forgotten one must not take the other as new. */
-	command_begin(&command, saga->undoing ? "compensation" : "action", saga->command_id, step->issued_at, SAGA_REPLY_TOPIC);
+	/* A compensation bears its action's date, so that a participant that forgot one does not take the other as new. */
+	command_begin(&command, phase, step->command_id, step->issued_at, SAGA_REPLY_TOPIC);
 	json_add_text(&command, "saga", saga->name);
 	json_add_text(&command, "key", saga->key);
 	json_add_cstring(&command, "saga_id", uuid_to_cstring(&saga->id));
 	json_add_text(&command, "step", step->definition->name);
 	json_add_cstring(&command, "step_id", uuid_to_cstring(&step->id));
-	json_add_bool(&command, "retriable", saga->undoing || is_past_pivot(saga));
+	json_add_bool(&command, "retriable", must_work(saga, step));
 	json_add_jsonb(&command, "input", DatumGetJsonbP(saga->input));
-	json_add_jsonb(&command, "results", results_so_far(saga));
+	json_add_jsonb(&command, "results", results_for(saga, step));
 	return json_finish(&command);
 }
 
-/* Sends the current command, or has maintenance call its function. */
 static void
-attempt(Saga *saga)
+set_due(Step *step, TimestampTz due_at, bool in_flight)
 {
-	const text *topic = saga_operation(saga)->topic;
-
-	saga->awaiting = topic != NULL;
-	if (topic == NULL)
-	{
-		saga->due_at = Min(saga->due_at, saga->now);
-		return;
-	}
-	change_step(saga)->attempts++;
-	saga->due_at = saga->now + saga_step(saga)->definition->timeout;
-	command_send(topic, saga_command(saga));
+	step->due_at = due_at;
+	step->in_flight = in_flight;
+	step->stuck = false;
+	step->changed = true;
 }
 
+/* Sends the step's command, makes its function due, or begins its wait. */
 static void
-begin_attempts(Saga *saga)
+begin_attempt(Saga *saga, Step *step)
 {
-	Step *step = change_step(saga);
+	const StepDefinition *definition = step->definition;
+	const Operation *operation = step_operation(step);
 
-	saga->state = saga->cause != NULL ? SAGA_COMPENSATING : SAGA_RUNNING;
-	step->state = saga->undoing ? STEP_COMPENSATING : STEP_RUNNING;
+	if (operation->function != NULL)
+	{
+		set_due(step, saga->now, false);
+		return;
+	}
+	step->attempts++;
+	if (definition->sleep > 0)
+		set_due(step, step->issued_at + definition->sleep, false);
+	else
+		set_due(step, definition->timeout > 0 ? saga->now + definition->timeout : DT_NOEND, operation->topic != NULL);
+	if (operation->topic != NULL)
+	{
+		command_send(operation->topic, saga_command(saga, step));
+		history_add(saga, HISTORY_SENT, step, NULL);
+	}
+}
+
+/* Gives the step a full count of attempts, in the phase that the state says, and begins the first. */
+static void
+begin_phase(Saga *saga, Step *step, StepState state)
+{
+	step->state = state;
 	step->phase_began_at = saga->now;
 	step->attempts = 0;
-	attempt(saga);
+	step->lock_wait = 0;
+	begin_attempt(saga, step);
 }
 
 static void
-begin_command(Saga *saga, int position, bool undoing)
+issue(const Saga *saga, Step *step)
 {
-	saga->position = position;
-	saga->undoing = undoing;
-	saga->command_id = command_id_generate();
-	if (!undoing)
-	{
-		uuid_generate(&saga_step(saga)->id, saga->now);
-		saga_step(saga)->issued_at = saga->now;
-	}
-	begin_attempts(saga);
+	uuid_generate(&step->id, saga->now);
+	step->issued_at = step->phase_began_at = saga->now;
 }
 
 static void
-stop(Saga *saga, SagaState state)
+begin_action(Saga *saga, Step *step)
 {
-	saga->state = state;
-	saga->awaiting = false;
-	saga->due_at = DT_NOEND;
-
-	/* An operator's retry sends the same command again. */
-	if (state != SAGA_STUCK)
-		saga->command_id = NULL;
+	issue(saga, step);
+	step->command_id = command_id_generate();
+	begin_phase(saga, step, STEP_RUNNING);
 }
 
-/* Undoes the steps from that one back to the first. */
 static void
-go_back(Saga *saga, int position)
+begin_compensation(Saga *saga, Step *step)
 {
-	/* The first cause stands.  Without one, it is the current step's error. */
-	if (saga->cause == NULL)
-	{
-		saga->cause = saga_step(saga)->error;
-		saga->refusal = saga_step(saga)->refusal;
-	}
-	while (position >= 0 && !operation_exists(&saga->steps[position].definition->compensation))
-		position--;
-	if (position >= 0)
-		begin_command(saga, position, true);
-	else
-		stop(saga, SAGA_COMPENSATED);
+	step->command_id = command_id_generate();
+	begin_phase(saga, step, STEP_COMPENSATING);
 }
 
-static Datum
-json_null(void)
-{
-	JsonbValue value = {.type = jbvNull};
-
-	return JsonbPGetDatum(JsonbValueToJsonb(&value));
-}
-
-/* The current command worked. */
 static void
-move_on(Saga *saga, StepState state, Jsonb *result)
+end_step(Step *step, StepState state)
 {
-	Step *step = change_step(saga);
-
 	step->state = state;
-	step->error = NULL;
-	step->refusal = (Datum) 0;
-	if (saga->undoing)
-	{
-		go_back(saga, saga->position - 1);
+	step->command_id = NULL;
+	step->lock_wait = 0;
+	set_due(step, DT_NOEND, false);
+}
+
+/* Rule 3.  The first cause stands. */
+static void
+turn_back(Saga *saga, Failure cause)
+{
+	if (is_turned_back(saga))
 		return;
+	saga->cause = cause;
+	foreach_in_stage(step, saga)
+	{
+		/* A function that has not committed has had no effect, and neither has a wait. */
+		if (step_is_active(step) && step->definition->action.topic == NULL)
+			end_step(step, STEP_PENDING);
+		else if (step->state != STEP_FAILED && has_compensation(step))
+			begin_compensation(saga, step);
 	}
-
-	step->result = result != NULL ? JsonbPGetDatum(result) : json_null();
-	if (saga->cause != NULL)
-		go_back(saga, saga->position);
-	else if (saga->position + 1 < list_length(saga->definition->steps))
-		begin_command(saga, saga->position + 1, false);
-	else
-		stop(saga, SAGA_COMPLETED);
 }
 
 static void
-succeed(Saga *saga, Jsonb *result)
+get_stuck(Saga *saga, Step *step)
 {
-	move_on(saga, saga->undoing ? STEP_COMPENSATED : STEP_DONE, result);
+	if (!step->stuck)
+		history_add(saga, HISTORY_STUCK, step, &step->failure);
+	set_due(step, DT_NOEND, step->in_flight);
+	step->stuck = true;
+}
+
+/* The step's command worked, or an operator says so. */
+static void
+count_as_worked(Step *step, StepState state, Jsonb *result)
+{
+	if (!step_is_undoing(step))
+		step->result = JsonbPGetDatum(result != NULL ? result : JsonbValueToJsonb(&(JsonbValue){.type = jbvNull}));
+	step->failure = (Failure){0};
+	end_step(step, state);
 }
 
 static void
-note_error(Saga *saga, const char *what, Jsonb *refusal)
+succeed(Saga *saga, Step *step, Jsonb *result)
 {
-	Step *step = change_step(saga);
-
-	step->error = cstring_to_text(psprintf("%s %s %s", saga->undoing ? "the compensation of step" : "step",
-										   quoted(step->definition->name), what));
-	step->refusal = PointerGetDatum(refusal);
+	history_add(saga, HISTORY_SUCCEEDED, step, NULL);
+	count_as_worked(step, step_is_undoing(step) ? STEP_COMPENSATED : STEP_DONE, result);
 }
 
-/* The current command is known to have had no effect. */
 static void
-fail(Saga *saga, bool transient)
+note_failure(Saga *saga, Step *step, HistoryEvent event, const char *what, Jsonb *refusal)
 {
-	Step *step = change_step(saga);
-	bool must_work = saga->undoing || is_past_pivot(saga);
+	const char *subject = step_is_undoing(step) ? "the compensation of step" : "step";
 
-	if ((transient || must_work) && has_attempts_left(saga))
+	step->failure.message = cstring_to_text(psprintf("%s %s %s", subject, quoted(step->definition->name), what));
+	step->failure.refusal = PointerGetDatum(refusal);
+	step->changed = true;
+	history_add(saga, event, step, &step->failure);
+}
+
+/* The step's command is known to have had no effect. */
+static void
+fail(Saga *saga, Step *step, bool may_pass)
+{
+	const StepDefinition *definition = step->definition;
+
+	step->in_flight = false;
+	if ((may_pass || must_work(saga, step)) && step->attempts < definition->attempts)
 	{
 		/* At once, then after 0.1, 0.3, 0.7 ... seconds. */
-		int64 backoff = BACKOFF_UNIT * ((INT64CONST(1) << Min(Max(step->attempts - 1, 0), MAX_DOUBLINGS)) - 1);
+		int64 backoff = backoff_delay(FIRST_BACKOFF, definition->timeout + FIRST_BACKOFF, step->attempts);
 
-		saga->awaiting = false;
-		saga->due_at = saga->now + Min(backoff, step->definition->timeout);
-		return;
+		set_due(step, saga->now + backoff - FIRST_BACKOFF, false);
 	}
-	if (!saga->undoing)
-		step->state = STEP_FAILED;
-	if (must_work)
-		stop(saga, SAGA_STUCK);
+	else if (must_work(saga, step))
+	{
+		if (!step_is_undoing(step))
+			step->state = STEP_FAILED;
+		get_stuck(saga, step);
+	}
 	else
-		go_back(saga, saga->position - 1);
+	{
+		end_step(step, STEP_FAILED);
+		turn_back(saga, step->failure);
+	}
+}
+
+/* The answer to a command, or the signal to an await. */
+static void
+take_answer(Saga *saga, Step *step, bool ok, Jsonb *result)
+{
+	if (ok)
+		succeed(saga, step, result);
+	else
+	{
+		note_failure(saga, step, HISTORY_FAILED, "failed", result);
+		fail(saga, step, false);
+	}
+}
+
+static void
+apply_signal(Saga *saga, Step *step)
+{
+	Jsonb *result = step->signal_result == (Datum) 0 ? NULL : DatumGetJsonbP(step->signal_result);
+
+	step->signal_result = (Datum) 0;
+	take_answer(saga, step, step->signal_ok, result);
+}
+
+static void
+begin_stage(Saga *saga, int position)
+{
+	saga->position = position;
+	foreach_in_stage(step, saga)
+	{
+		if (!is_turned_back(saga))
+			begin_action(saga, step);
+		else if (has_compensation(step))
+			begin_compensation(saga, step);
+	}
+
+	/* A signal that was kept may turn the saga back, which needs every step of the stage to have begun. */
+	foreach_in_stage(step, saga)
+	{
+		if (step->signalled && step_is_active(step))
+			apply_signal(saga, step);
+	}
+}
+
+/* The stage's first step that is stuck, or else its first that is active, or NULL. */
+static const Step *
+current_step(const Saga *saga)
+{
+	const Step *current = NULL;
+
+	foreach_in_stage(step, saga)
+	{
+		if (step->stuck)
+			return step;
+		if (current == NULL && step_is_active(step))
+			current = step;
+	}
+	return current;
+}
+
+/* Rules 2 and 4.  Every move ends with this, which also sets the saga's state and position. */
+static void
+advance(Saga *saga)
+{
+	const Step *current;
+
+	while ((current = current_step(saga)) == NULL)
+	{
+		int direction = is_turned_back(saga) ? -1 : 1;
+		int next = stage_edge(saga, direction)->position + direction;
+
+		if (next < 0 || next == saga->nsteps)
+		{
+			saga->state = is_turned_back(saga) ? SAGA_COMPENSATED : SAGA_COMPLETED;
+			history_add(saga, HISTORY_FINISHED, NULL, &saga->cause);
+			return;
+		}
+		begin_stage(saga, next);
+	}
+	saga->position = current->position;
+	if (current->stuck)
+		saga->state = SAGA_STUCK;
+	else
+		saga->state = is_turned_back(saga) ? SAGA_COMPENSATING : SAGA_RUNNING;
 }
 
 void
 saga_start(Saga *saga)
 {
-	begin_command(saga, 0, false);
+	history_add(saga, HISTORY_STARTED, NULL, NULL);
+	begin_stage(saga, 0);
+	advance(saga);
+}
+
+Step *
+saga_step_with_command(Saga *saga, const text *command_id)
+{
+	foreach_in_stage(step, saga)
+	{
+		if (step_is_active(step) && text_equal(step->command_id, command_id))
+			return step;
+	}
+	return NULL;
 }
 
 bool
 saga_take_reply(Saga *saga, const Reply *reply)
 {
-	if (saga->due_at == DT_NOEND || saga_operation(saga)->topic == NULL || !text_equal(saga->command_id, reply->command_id))
+	Step *step = saga_step_with_command(saga, reply->command_id);
+
+	/* Each send counts as failed only once, however often that answer is repeated. */
+	if (step == NULL || step_operation(step)->topic == NULL || (!reply->ok && !step->in_flight))
 		return false;
-	if (reply->ok)
-		succeed(saga, reply->result);
-	else if (saga->awaiting)
-	{
-		note_error(saga, "failed", reply->result);
-		fail(saga, false);
-	}
-	else
-		return false;
+	take_answer(saga, step, reply->ok, reply->result);
+	advance(saga);
 	return true;
 }
 
-void
-saga_time_out(Saga *saga)
+static Step *
+step_that_awaits(const Saga *saga, const text *signal)
 {
-	const StepDefinition *definition = saga_step(saga)->definition;
-
-	if (has_attempts_left(saga))
+	for (Step *step = saga->steps; step < saga->steps + saga->nsteps; step++)
 	{
-		attempt(saga);
+		if (step->definition->signal != NULL && text_equal(step->definition->signal, signal))
+			return step;
+	}
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_OBJECT),
+			 errmsg("no step of saga %s awaits signal %s", quoted(saga->name), quoted(signal)),
+			 errdetail("The saga with key %s has version %d.", quoted(saga->key), saga->definition->version),
+			 errhint("The column \"await\" of outbox.saga_definitions has each version's signals.")));
+}
+
+bool
+saga_take_signal(Saga *saga, const text *signal, bool ok, Jsonb *result)
+{
+	Step *step = step_that_awaits(saga, signal);
+
+	if (step->signalled || is_turned_back(saga) || (!step_is_active(step) && step->state != STEP_PENDING))
+		return false;
+	step->signalled = step->changed = true;
+	step->signal_ok = ok;
+	step->signal_result = PointerGetDatum(result);
+	history_add(saga, HISTORY_SIGNALLED, step, NULL);
+	if (step_is_active(step))
+		apply_signal(saga, step);
+	else
+		issue(saga, step);
+	advance(saga);
+	return true;
+}
+
+/* The command may or may not have worked. */
+static void
+time_out_command(Saga *saga, Step *step)
+{
+	const char *what = psprintf("timed out: attempt %d got no reply", step->attempts);
+
+	if (step->attempts < step->definition->attempts)
+	{
+		history_add(saga, HISTORY_TIMED_OUT, step, NULL);
+		begin_attempt(saga, step);
 		return;
 	}
-
-	note_error(saga, psprintf("timed out: attempt %d got no reply", saga_step(saga)->attempts), NULL);
-	if (!saga->undoing)
-		change_step(saga)->state = STEP_UNKNOWN;
-	if (saga->undoing || definition->pivot || is_past_pivot(saga) || !operation_exists(&definition->compensation))
-		stop(saga, SAGA_STUCK);
+	note_failure(saga, step, HISTORY_TIMED_OUT, what, NULL);
+	if (!step_is_undoing(step))
+		step->state = STEP_UNKNOWN;
+	if (must_work(saga, step) || step->definition->pivot || !has_compensation(step))
+		get_stuck(saga, step);
 	else
-		go_back(saga, saga->position);
+		turn_back(saga, step->failure);
 }
 
 void
-saga_function_returned(Saga *saga, Jsonb *result)
+saga_fire_timer(Saga *saga, Step *step)
 {
-	change_step(saga)->attempts++;
-	succeed(saga, result);
+	const text *signal = step->definition->signal;
+
+	if (step->definition->sleep > 0)
+		succeed(saga, step, NULL);
+	else if (signal != NULL)
+	{
+		note_failure(saga, step, HISTORY_TIMED_OUT, psprintf("timed out: no signal %s came", quoted(signal)), NULL);
+		fail(saga, step, false);
+	}
+	else if (step->in_flight)
+		time_out_command(saga, step);
+	else
+		begin_attempt(saga, step);
+	advance(saga);
 }
 
-static bool
-is_transient(int sqlstate)
+void
+saga_call_returned(Saga *saga, Step *step, Jsonb *result)
+{
+	step->attempts++;
+	succeed(saga, step, result);
+	advance(saga);
+}
+
+bool
+error_is_transient(int sqlstate)
 {
 	return sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE || sqlstate == ERRCODE_T_R_DEADLOCK_DETECTED ||
 		   sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_QUERY_CANCELED ||
-		   ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_INSUFFICIENT_RESOURCES;
+		   sqlstate == ERRCODE_CRASH_SHUTDOWN || ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_INSUFFICIENT_RESOURCES;
 }
 
-/* The message may quote the saga's data, so it is kept where a monitor does not see it. */
-void
-saga_function_failed(Saga *saga, int sqlstate, const char *message)
+static void
+note_error(Saga *saga, Step *step, const char *what, int sqlstate, const char *message)
 {
 	JsonbValue refusal = {.type = jbvString, .val.string.val = unconstify(char *, message)};
 
 	refusal.val.string.len = pg_mbcliplen(message, (int) strlen(message), MAX_ERROR_BYTES);
-	change_step(saga)->attempts++;
-	note_error(saga, psprintf("failed with SQLSTATE %s", unpack_sql_state(sqlstate)), JsonbValueToJsonb(&refusal));
-	fail(saga, is_transient(sqlstate));
+	note_failure(saga, step, HISTORY_FAILED, psprintf("%s with SQLSTATE %s", what, unpack_sql_state(sqlstate)),
+				 JsonbValueToJsonb(&refusal));
 }
 
-static void refuse_order(const Saga *saga, const char *verb, const char *why, const char *hint) pg_attribute_noreturn();
+void
+saga_call_failed(Saga *saga, Step *step, int sqlstate, const char *message)
+{
+	step->attempts++;
+	step->lock_wait = 0;
+	note_error(saga, step, "failed", sqlstate, message);
+	fail(saga, step, error_is_transient(sqlstate));
+	advance(saga);
+}
+
+/* Only the waits count against the timeout, and not the time that the step spent in the queue. */
+void
+saga_call_gave_way(Saga *saga, Step *step, int64 waited, const char *message)
+{
+	step->lock_wait += waited;
+	if (step->lock_wait >= step->definition->timeout)
+		saga_call_failed(saga, step, ERRCODE_LOCK_NOT_AVAILABLE, message);
+	else
+		set_due(step, saga->now + PAUSE_AFTER_LOCK_WAIT, false);
+}
+
+void
+saga_move_failed(Saga *saga, Step *step, const ErrorData *error)
+{
+	note_error(saga, step, "could not be moved on, failing", error->sqlerrcode, error->message);
+	if (error_is_transient(error->sqlerrcode))
+		set_due(step, saga->now + PAUSE_AFTER_FAILED_MOVE, step->in_flight);
+	else
+		get_stuck(saga, step);
+	advance(saga);
+}
+
+static void refuse(const Saga *saga, const char *verb, const char *why, const char *hint) pg_attribute_noreturn();
 
 static void
-refuse_order(const Saga *saga, const char *verb, const char *why, const char *hint)
+refuse(const Saga *saga, const char *verb, const char *why, const char *hint)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_OUTBOX_WRONG_STATE),
@@ -304,54 +535,65 @@ refuse_order(const Saga *saga, const char *verb, const char *why, const char *hi
 bool
 saga_cancel(Saga *saga, const text *reason)
 {
-	const StepDefinition *definition = saga_step(saga)->definition;
-	bool was_sent = definition->action.topic != NULL;
+	const StepDefinition *current = saga->steps[saga->position].definition;
+	Failure cause = {.message = cstring_to_text(psprintf("cancelled: %s", text_to_cstring(reason)))};
 
 	if (saga->state == SAGA_COMPENSATING || saga->state == SAGA_COMPENSATED)
 		return false;
 	if (saga->state == SAGA_COMPLETED)
-		refuse_order(saga, "cancel", "it is completed", "Start another saga to reverse its effects.");
+		refuse(saga, "cancel", "it is completed", "Start another saga to reverse its effects.");
 	if (saga->state == SAGA_STUCK)
-		refuse_order(saga, "cancel", "it is stuck", "Settle its current step with outbox.resume_saga().");
-	if (is_past_pivot(saga) || (definition->pivot && was_sent))
-		refuse_order(saga, "cancel", "it has reached its pivot step", "From that step on, a saga only goes forward.");
+		refuse(saga, "cancel", "it is stuck", "Settle its current step with outbox.resume_saga().");
+	if (is_past_pivot(saga) || (current->pivot && current->action.topic != NULL))
+		refuse(saga, "cancel", "it has reached its pivot step", "From that step on, a saga only goes forward.");
 
-	saga->cause = cstring_to_text(psprintf("cancelled: %s", text_to_cstring(reason)));
-	if (!was_sent)
-	{
-		change_step(saga)->state = STEP_PENDING;
-		go_back(saga, saga->position - 1);
-	}
-	else if (operation_exists(&definition->compensation))
-		go_back(saga, saga->position);
-	else
-	{
-		/* Nothing can call this action off, so the earlier steps must stand until it is answered. */
-		saga->state = SAGA_COMPENSATING;
-	}
+	history_add(saga, HISTORY_CANCELLED, NULL, &cause);
+	turn_back(saga, cause);
+	advance(saga);
 	return true;
+}
+
+static void
+retry_stuck_steps(Saga *saga)
+{
+	foreach_in_stage(step, saga)
+	{
+		if (!step->stuck)
+			continue;
+		history_add(saga, HISTORY_RESUMED, step, NULL);
+
+		/* An await that was refused waits for its signal anew. */
+		step->signalled = false;
+		begin_phase(saga, step, step_is_undoing(step) ? STEP_COMPENSATING : STEP_RUNNING);
+	}
 }
 
 void
 saga_resume(Saga *saga, Resumption resumption)
 {
+	Step *step = &saga->steps[saga->position];
+
 	if (saga->state != SAGA_STUCK)
-		refuse_order(saga, "resume", psprintf("it is %s", saga_state_names[saga->state]), "Only a stuck saga can be resumed.");
+		refuse(saga, "resume", psprintf("it is %s", saga_state_names[saga->state]), "Only a stuck saga can be resumed.");
 
 	switch (resumption)
 	{
 		case RESUME_RETRY:
-			begin_attempts(saga);
+			retry_stuck_steps(saga);
 			break;
 		case RESUME_SKIP:
-			move_on(saga, STEP_SKIPPED, NULL);
+			history_add(saga, HISTORY_RESUMED, step, NULL);
+			count_as_worked(step, STEP_SKIPPED, NULL);
 			break;
 		case RESUME_FAIL:
-			if (saga->undoing || is_past_pivot(saga))
-				refuse_order(saga, "fail a step of", saga->undoing ? "a compensation must work" : "it is past its pivot step",
-							 "Remove the cause and use 'retry', or do the work by hand and use 'skip'.");
-			note_error(saga, "failed, as an operator found", NULL);
-			fail(saga, false);
+			if (must_work(saga, step))
+				refuse(saga, "fail a step of",
+					   step_is_undoing(step) ? "a compensation must work" : "it is past its pivot step",
+					   "Remove the cause and use 'retry', or do the work by hand and use 'skip'.");
+			history_add(saga, HISTORY_RESUMED, step, NULL);
+			note_failure(saga, step, HISTORY_FAILED, "failed, as an operator found", NULL);
+			fail(saga, step, false);
 			break;
 	}
+	advance(saga);
 }

@@ -1,9 +1,10 @@
 /*
  * orchestrator.c
- *	  The SQL functions that start, answer, steer and show a saga.
+ *	  The SQL functions that define, start, answer, steer and show a saga.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "core/access.h"
 #include "core/args.h"
 #include "core/errors.h"
@@ -11,10 +12,35 @@
 #include "core/intervention.h"
 #include "core/names.h"
 #include "core/sql.h"
+#include "saga/erase.h"
+#include "saga/function.h"
 #include "saga/machine.h"
-#include "saga/runner.h"
+#include "saga/parse.h"
+#include "saga/saga.h"
 
 static const char *const resumption_names[] = {"retry", "skip", "fail", NULL};
+
+/* An input or a result, which will travel inside commands.  NULL for NULL. */
+static Jsonb *
+arg_embedded(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	return PG_ARGISNULL(n) ? NULL : DatumGetJsonbP(check_embedded_payload(PG_GETARG_DATUM(n), name));
+}
+
+PG_FUNCTION_INFO_V1(outbox_define_saga);
+Datum
+outbox_define_saga(PG_FUNCTION_ARGS)
+{
+	Definition definition = {.name = arg_name(fcinfo, 0, "name")};
+
+	definition.steps = steps_parse(DatumGetJsonbP(arg_payload(fcinfo, 1, "steps")));
+	access_require(CAP_ADMIN, NULL);
+	require_writable("define_saga");
+	if (steps_resolve(definition.steps))
+		definition.search_path = cstring_to_text(namespace_search_path);
+	definition.defined_by = cstring_to_text(GetUserNameFromId(GetUserId(), false));
+	PG_RETURN_INT32(definition_store(&definition));
+}
 
 PG_FUNCTION_INFO_V1(outbox_start_saga);
 Datum
@@ -22,7 +48,7 @@ outbox_start_saga(PG_FUNCTION_ARGS)
 {
 	text *name = arg_name(fcinfo, 0, "name");
 	text *key = arg_key(fcinfo, 1, "key");
-	Datum input = JsonbPGetDatum(DatumGetJsonbP(arg_payload(fcinfo, 2, "input")));
+	Datum input = JsonbPGetDatum(DatumGetJsonbP(check_embedded_payload(arg_required(fcinfo, 2, "input"), "input")));
 	Saga *saga;
 
 	access_require(CAP_SAGA, name);
@@ -34,7 +60,7 @@ outbox_start_saga(PG_FUNCTION_ARGS)
 		saga_start(saga);
 		saga_save(saga);
 	}
-	else if (!DatumGetBool(DirectFunctionCall2(jsonb_eq, saga->input, input)))
+	else if (saga->input != (Datum) 0 && !DatumGetBool(DirectFunctionCall2(jsonb_eq, saga->input, input)))
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_PARAMS_DIFFER),
 				 errmsg("key %s of saga %s was already used with other input", quoted(key), quoted(name)),
@@ -43,46 +69,83 @@ outbox_start_saga(PG_FUNCTION_ARGS)
 	PG_RETURN_UUID_P(&saga->id);
 }
 
+/* Waits for the saga's lock.  NULL if there is no such saga. */
+static Saga *
+open_for_change(const pg_uuid_t *id)
+{
+	require_outside_own_step(id);
+	return saga_open(id, true);
+}
+
+/* Returns "changed". */
+static bool
+save_and_close(Saga *saga, bool changed)
+{
+	if (changed)
+		saga_save(saga);
+	saga_close(saga);
+	return changed;
+}
+
 PG_FUNCTION_INFO_V1(outbox_saga_reply);
 Datum
 outbox_saga_reply(PG_FUNCTION_ARGS)
 {
 	Reply reply = {.command_id = arg_key(fcinfo, 0, "command_id")};
-	Datum result;
 	pg_uuid_t id;
 	Saga *saga;
-	bool taken;
 
 	reply.ok = DatumGetBool(arg_required(fcinfo, 1, "ok"));
-	result = arg_payload_or_null(fcinfo, 2, "result");
-	reply.result = result == (Datum) 0 ? NULL : DatumGetJsonbP(result);
+	reply.result = arg_embedded(fcinfo, 2, "result");
 	access_require(CAP_SAGA, NULL);
 	require_writable("saga_reply");
 
-	saga = saga_find_by_command(reply.command_id, &id) ? saga_open(&id, true) : NULL;
+	saga = saga_find_by_command(reply.command_id, &id) ? open_for_change(&id) : NULL;
 	if (saga == NULL)
 		PG_RETURN_BOOL(false);
 	access_require(CAP_SAGA, saga->name);
-	taken = saga_take_reply(saga, &reply);
-	if (taken)
-		saga_save(saga);
-	saga_close(saga);
-	PG_RETURN_BOOL(taken);
+	PG_RETURN_BOOL(save_and_close(saga, saga_take_reply(saga, &reply)));
+}
+
+PG_FUNCTION_INFO_V1(outbox_signal_saga);
+Datum
+outbox_signal_saga(PG_FUNCTION_ARGS)
+{
+	text *name = arg_name(fcinfo, 0, "name");
+	text *key = arg_key(fcinfo, 1, "key");
+	text *signal = arg_name(fcinfo, 2, "signal");
+	bool ok = DatumGetBool(arg_required(fcinfo, 3, "ok"));
+	Jsonb *result = arg_embedded(fcinfo, 4, "result");
+	Saga *by_key;
+	Saga *saga;
+
+	access_require(CAP_SAGA, name);
+	require_writable("signal_saga");
+	by_key = saga_open_key(name, key);
+	saga_close(by_key);
+	saga = by_key->row.exists ? open_for_change(&by_key->id) : NULL;
+	if (saga == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("there is no saga %s with key %s", quoted(name), quoted(key)),
+				 errhint("Pass the name and key that outbox.start_saga() was given. "
+						 "A finished saga is purged after its retention.")));
+	PG_RETURN_BOOL(save_and_close(saga, saga_take_signal(saga, signal, ok, result)));
 }
 
 static Saga *
-open_for_order(const pg_uuid_t *id, const char *function)
+open_existing(const pg_uuid_t *id, const char *function)
 {
 	Saga *saga;
 
 	require_writable(function);
-	check_not_in_own_step(id);
-	saga = saga_open(id, true);
+	saga = open_for_change(id);
 	if (saga == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("saga %s does not exist", uuid_to_cstring(id)),
-				 errhint("Pass the id that outbox.start_saga() returned. A finished saga is purged after its retention.")));
+				 errhint("Pass the id that outbox.start_saga() returned. "
+						 "A finished saga is purged after its retention.")));
 	return saga;
 }
 
@@ -95,11 +158,9 @@ outbox_cancel_saga(PG_FUNCTION_ARGS)
 	Saga *saga;
 
 	access_require(CAP_SAGA, NULL);
-	saga = open_for_order(id, "cancel_saga");
+	saga = open_existing(id, "cancel_saga");
 	access_require(CAP_SAGA, saga->name);
-	if (saga_cancel(saga, reason))
-		saga_save(saga);
-	saga_close(saga);
+	(void) save_and_close(saga, saga_cancel(saga, reason));
 	PG_RETURN_VOID();
 }
 
@@ -111,16 +172,39 @@ outbox_resume_saga(PG_FUNCTION_ARGS)
 	Resumption resumption = arg_choice(fcinfo, 1, "action", resumption_names);
 	text *reason = arg_reason(fcinfo, 2);
 	Saga *saga;
+	const Step *step;
 	char *detail;
 
 	access_require(CAP_ADMIN, NULL);
-	saga = open_for_order(id, "resume_saga");
-	detail = psprintf("%s the %s of step %s", resumption_names[resumption], saga->undoing ? "compensation" : "action",
-					  quoted(saga_step(saga)->definition->name));
+	saga = open_existing(id, "resume_saga");
+	step = &saga->steps[saga->position];
+	detail = psprintf("%s the %s of step %s", resumption_names[resumption],
+					  step_is_undoing(step) ? "compensation" : "action", quoted(step->definition->name));
 	saga_resume(saga, resumption);
-	saga_save(saga);
-	saga_close(saga);
+	(void) save_and_close(saga, true);
 	intervention_record("resume_saga", uuid_to_cstring(id), reason, detail);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_erase_saga);
+Datum
+outbox_erase_saga(PG_FUNCTION_ARGS)
+{
+	const pg_uuid_t *id = DatumGetUUIDP(arg_required(fcinfo, 0, "saga_id"));
+	text *reason = arg_reason(fcinfo, 1);
+	Saga *saga;
+
+	access_require(CAP_ADMIN, NULL);
+	saga = open_existing(id, "erase_saga");
+	if (saga->state != SAGA_COMPLETED && saga->state != SAGA_COMPENSATED)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("cannot erase saga %s: it is %s", uuid_to_cstring(id), saga_state_names[saga->state]),
+				 errdetail("Its remaining steps need its input and results."),
+				 errhint("Let it finish, or end it with outbox.cancel_saga() or outbox.resume_saga().")));
+	saga_erase(saga);
+	saga_close(saga);
+	intervention_record("erase_saga", uuid_to_cstring(id), reason, NULL);
 	PG_RETURN_VOID();
 }
 

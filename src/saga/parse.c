@@ -8,8 +8,8 @@
 #include "core/json.h"
 #include "core/names.h"
 #include "mb/pg_wchar.h"
-#include "saga/definition.h"
 #include "saga/function.h"
+#include "saga/parse.h"
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
@@ -17,6 +17,7 @@
 #define DEFAULT_TIMEOUT (30 * USECS_PER_SEC)
 #define DEFAULT_ATTEMPTS 5
 #define STEP_EXAMPLE "{\"name\": \"charge\", \"action\": {\"topic\": \"payments\"}}"
+#define LEAST_STEP_HINT "The least that a step has is " STEP_EXAMPLE "."
 
 /* Reads a value into the step, or raises an error that says what is wrong with the value. */
 typedef void (*FieldReader)(StepDefinition *step, JsonbValue *value);
@@ -70,13 +71,18 @@ read_operation(Operation *operation, JsonbValue *value)
 		if (!is_topic && strcmp(name, "function") != 0)
 			refuse(psprintf("unknown member %s", quoted_cstring(name)), hint);
 		(void) JsonbIteratorNext(&members, &member, true);
-		if (member.type != jbvNull)
-			*(is_topic ? &operation->topic : &operation->function) = string_of(&member, is_topic ? "the topic" : "the function");
+		if (member.type == jbvNull)
+			continue;
+		if (is_topic)
+			operation->topic = string_of(&member, "the topic");
+		else
+			operation->function = string_of(&member, "the function");
 	}
 	if ((operation->topic == NULL) == (operation->function == NULL))
 		refuse("it needs exactly one of \"topic\" and \"function\"", hint);
 	if (operation->topic != NULL && text_has_prefix(operation->topic, RESERVED_PREFIX))
-		refuse(psprintf("topic %s is reserved", quoted(operation->topic)), "Choose a topic that does not begin with \"outbox.\".");
+		refuse(psprintf("topic %s is reserved", quoted(operation->topic)),
+			   "Choose a topic that does not begin with \"outbox.\".");
 }
 
 static void
@@ -91,19 +97,39 @@ read_compensation(StepDefinition *step, JsonbValue *value)
 	read_operation(&step->compensation, value);
 }
 
-static void
-read_timeout(StepDefinition *step, JsonbValue *value)
+static int64
+duration_of(const JsonbValue *value)
 {
 	const char *hint = "Give an interval with its unit, such as \"30s\" or \"2 minutes\".";
 	Datum interval;
+	int64 duration;
 
 	if (value->type != jbvString)
 		refuse("it must be a string", hint);
-	interval = DirectFunctionCall3(interval_in, CStringGetDatum(text_to_cstring(string_of(value, "the timeout"))),
+	interval = DirectFunctionCall3(interval_in, CStringGetDatum(text_to_cstring(string_of(value, "the duration"))),
 								   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-	step->timeout = interval_microseconds(DatumGetIntervalP(interval));
-	if (step->timeout <= 0)
+	duration = interval_microseconds(DatumGetIntervalP(interval));
+	if (duration <= 0)
 		refuse("it must be longer than zero", hint);
+	return duration;
+}
+
+static void
+read_timeout(StepDefinition *step, JsonbValue *value)
+{
+	step->timeout = duration_of(value);
+}
+
+static void
+read_sleep(StepDefinition *step, JsonbValue *value)
+{
+	step->sleep = duration_of(value);
+}
+
+static void
+read_await(StepDefinition *step, JsonbValue *value)
+{
+	step->signal = string_of(value, "the signal");
 }
 
 static void
@@ -114,7 +140,8 @@ read_attempts(StepDefinition *step, JsonbValue *value)
 		Datum number = NumericGetDatum(value->val.numeric);
 
 		step->attempts = DatumGetInt32(DirectFunctionCall1(numeric_int4, number));
-		if (step->attempts > 0 && DatumGetBool(DirectFunctionCall2(numeric_eq, number, NumericGetDatum(int64_to_numeric(step->attempts)))))
+		if (step->attempts > 0 &&
+			DatumGetBool(DirectFunctionCall2(numeric_eq, number, NumericGetDatum(int64_to_numeric(step->attempts)))))
 			return;
 	}
 	refuse("it must be a whole number greater than zero", "Give 1 or more, without quotes.");
@@ -128,51 +155,34 @@ read_pivot(StepDefinition *step, JsonbValue *value)
 	step->pivot = value->val.boolean;
 }
 
-static void
-read_unknown(StepDefinition *step, JsonbValue *value)
+static const struct
 {
-	refuse("there is no such field", "A step has \"name\", \"action\", \"compensation\", \"timeout\", \"attempts\" and \"pivot\".");
+	const char *name;
+	FieldReader reader;
+} step_fields[] = {
+	{"name", read_name},
+	{"action", read_action},
+	{"compensation", read_compensation},
+	{"sleep", read_sleep},
+	{"await", read_await},
+	{"timeout", read_timeout},
+	{"attempts", read_attempts},
+	{"pivot", read_pivot},
+};
+
+static char *
+describe_field(const StepDefinition *step, const char *field, const char *problem)
+{
+	const char *name = step->name == NULL ? "" : psprintf(" (%s)", quoted(step->name));
+
+	return psprintf("step %s%s, field %s: %s", step->place, name, quoted_cstring(field), problem);
 }
 
-static void
-read_missing(StepDefinition *step, JsonbValue *value)
-{
-	refuse("it is required", "The least that a step has is " STEP_EXAMPLE ".");
-}
-
-static void
-read_repeated_name(StepDefinition *step, JsonbValue *value)
-{
-	refuse("an earlier step has the same name", "Results are kept by name, so give each step its own.");
-}
-
-static FieldReader
-reader_for(const char *field)
-{
-	static const struct
-	{
-		const char *field;
-		FieldReader reader;
-	} readers[] = {
-		{"name", read_name},
-		{"action", read_action},
-		{"compensation", read_compensation},
-		{"timeout", read_timeout},
-		{"attempts", read_attempts},
-		{"pivot", read_pivot},
-	};
-
-	for (size_t i = 0; i < lengthof(readers); i++)
-	{
-		if (strcmp(field, readers[i].field) == 0)
-			return readers[i].reader;
-	}
-	return read_unknown;
-}
+#define refuse_field(step, field, problem, hint) refuse(describe_field(step, field, problem), hint)
 
 /* Whatever error the reader raises comes out naming the step and the field. */
 static void
-read_field(StepDefinition *step, int number, const char *field, FieldReader reader, JsonbValue *value)
+read_field(StepDefinition *step, const char *field, FieldReader reader, JsonbValue *value)
 {
 	MemoryContext memory = CurrentMemoryContext;
 
@@ -187,8 +197,7 @@ read_field(StepDefinition *step, int number, const char *field, FieldReader read
 		MemoryContextSwitchTo(memory);
 		error = CopyErrorData();
 		FlushErrorState();
-		error->message = psprintf("step %d%s, field %s: %s", number, step->name == NULL ? "" : psprintf(" (%s)", quoted(step->name)),
-								  quoted_cstring(field), error->message);
+		error->message = describe_field(step, field, error->message);
 		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)
 			error->sqlerrcode = ERRCODE_INVALID_PARAMETER_VALUE;
 		else if (error->sqlerrcode == ERRCODE_UNDEFINED_SCHEMA)
@@ -198,68 +207,178 @@ read_field(StepDefinition *step, int number, const char *field, FieldReader read
 	PG_END_TRY();
 }
 
-static StepDefinition *
-parse_step(JsonbValue *object, int number)
+/* The name of the object's next member, or NULL after the last. */
+static char *
+next_member(JsonbIterator **members, JsonbValue *value)
 {
-	StepDefinition *step = palloc0(sizeof(StepDefinition));
-	JsonbIterator *members;
-	JsonbValue *name;
 	JsonbValue key;
-	JsonbValue value;
+	JsonbIteratorToken token = JsonbIteratorNext(members, &key, true);
 
-	if (!is_object(object))
-		refuse(psprintf("step %d must be an object", number), "The least that a step has is " STEP_EXAMPLE ".");
-	step->timeout = DEFAULT_TIMEOUT;
-	step->attempts = DEFAULT_ATTEMPTS;
-
-	/* The name comes first, so that every other error can show it. */
-	name = json_member(object->val.binary.data, "name");
-	if (name != NULL)
-		read_field(step, number, "name", read_name, name);
-
-	members = JsonbIteratorInit(object->val.binary.data);
-	(void) JsonbIteratorNext(&members, &key, true);
-	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
-	{
-		char *field = pnstrdup(key.val.string.val, pg_mbcliplen(key.val.string.val, key.val.string.len, MAX_NAME_BYTES));
-		FieldReader reader = reader_for(field);
-
-		(void) JsonbIteratorNext(&members, &value, true);
-		if (value.type != jbvNull || reader == read_unknown)
-			read_field(step, number, field, reader, &value);
-	}
-	if (step->name == NULL || !operation_exists(&step->action))
-		read_field(step, number, step->name == NULL ? "name" : "action", read_missing, NULL);
-	return step;
+	if (token == WJB_BEGIN_OBJECT)
+		token = JsonbIteratorNext(members, &key, true);
+	if (token != WJB_KEY)
+		return NULL;
+	(void) JsonbIteratorNext(members, value, true);
+	return pnstrdup(key.val.string.val, pg_mbcliplen(key.val.string.val, key.val.string.len, MAX_NAME_BYTES));
 }
 
-List *
-steps_parse(Jsonb *steps)
+static void
+read_fields(StepDefinition *step, JsonbContainer *object)
 {
-	List *parsed = NIL;
+	JsonbIterator *members = JsonbIteratorInit(object);
+	JsonbValue value;
+	const char *field;
 
-	if (!JB_ROOT_IS_ARRAY(steps) || JB_ROOT_IS_SCALAR(steps) || JB_ROOT_COUNT(steps) == 0)
-		refuse("steps must be a JSON array of at least one step", "The least that a saga has is [" STEP_EXAMPLE "].");
-	if (JB_ROOT_COUNT(steps) > MAX_SAGA_STEPS)
+	while ((field = next_member(&members, &value)) != NULL)
+	{
+		size_t i = 0;
+
+		while (i < lengthof(step_fields) && strcmp(field, step_fields[i].name) != 0)
+			i++;
+		if (i == lengthof(step_fields))
+			refuse_field(step, field, "there is no such field",
+						 "A step has \"name\", \"action\", \"compensation\", \"timeout\", \"attempts\" and \"pivot\", "
+						 "or else \"sleep\" or \"await\".");
+		if (value.type != jbvNull)
+			read_field(step, field, step_fields[i].reader, &value);
+	}
+}
+
+/* A step that sleeps or awaits does nothing else, so there is nothing to repeat or to undo. */
+static void
+check_waiting_step(const StepDefinition *step)
+{
+	const char *problem = step->sleep > 0 ? "a step that sleeps cannot have it" : "a step that awaits cannot have it";
+	const char *hint = "A step either acts, sleeps or awaits. Write one step for each.";
+
+	if (operation_exists(&step->action))
+		refuse_field(step, "action", problem, hint);
+	if (step->sleep > 0 && step->signal != NULL)
+		refuse_field(step, "await", problem, hint);
+	if (step->sleep > 0 && step->timeout > 0)
+		refuse_field(step, "timeout", problem, "The value of \"sleep\" says how long the step lasts.");
+
+	hint = "That field belongs to a step with an action.";
+	if (operation_exists(&step->compensation))
+		refuse_field(step, "compensation", problem, hint);
+	if (step->attempts > 0)
+		refuse_field(step, "attempts", problem, hint);
+	if (step->pivot)
+		refuse_field(step, "pivot", problem, hint);
+}
+
+static void
+check_against_earlier(const StepDefinition *step, const List *earlier_steps)
+{
+	const ListCell *cell;
+
+	if (list_length(earlier_steps) == MAX_SAGA_STEPS)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("the saga has too many steps"),
-				 errdetail("It has %u, and the limit is %d.", JB_ROOT_COUNT(steps), MAX_SAGA_STEPS),
+				 errdetail("The limit is %d, and each step of a group counts.", MAX_SAGA_STEPS),
 				 errhint("Let a step start another saga.")));
-
-	for (int i = 0; i < (int) JB_ROOT_COUNT(steps); i++)
+	foreach(cell, earlier_steps)
 	{
-		StepDefinition *step = parse_step(getIthJsonbValueFromContainer(&steps->root, i), i + 1);
-		ListCell *cell;
+		const StepDefinition *earlier = lfirst(cell);
 
-		foreach(cell, parsed)
-		{
-			if (text_equal(((StepDefinition *) lfirst(cell))->name, step->name))
-				read_field(step, i + 1, "name", read_repeated_name, NULL);
-		}
-		parsed = lappend(parsed, step);
+		if (text_equal(earlier->name, step->name))
+			refuse_field(step, "name", "an earlier step has the same name",
+						 "Results are kept by name, so give each step its own.");
+		if (step->signal != NULL && earlier->signal != NULL && text_equal(earlier->signal, step->signal))
+			refuse_field(step, "await", psprintf("step %s awaits the same signal", quoted(earlier->name)),
+						 "A saga takes each signal once, so give each step its own.");
 	}
-	return parsed;
+}
+
+static JsonbValue *
+group_of(const JsonbValue *element)
+{
+	return is_object(element) ? json_member(element->val.binary.data, "parallel") : NULL;
+}
+
+/* Returns the list with that step added. */
+static List *
+parse_step(List *steps, const JsonbValue *element, const char *place, int group)
+{
+	StepDefinition *step = palloc0(sizeof(StepDefinition));
+	JsonbValue *name;
+
+	if (!is_object(element))
+		refuse(psprintf("step %s must be an object", place), LEAST_STEP_HINT);
+	step->place = place;
+	step->group = group;
+
+	/* The name comes first, so that every other error can show it. */
+	name = json_member(element->val.binary.data, "name");
+	if (name != NULL)
+		read_field(step, "name", read_name, name);
+	if (group_of(element) != NULL)
+		refuse_field(step, "parallel", "a group cannot hold a group", "Put these steps in the outer group.");
+	read_fields(step, element->val.binary.data);
+
+	if (step->name == NULL)
+		refuse_field(step, "name", "it is required", LEAST_STEP_HINT);
+	if (step->sleep > 0 || step->signal != NULL)
+	{
+		check_waiting_step(step);
+		step->attempts = 1;
+	}
+	else if (operation_exists(&step->action))
+	{
+		step->timeout = step->timeout > 0 ? step->timeout : DEFAULT_TIMEOUT;
+		step->attempts = step->attempts > 0 ? step->attempts : DEFAULT_ATTEMPTS;
+	}
+	else
+		refuse_field(step, "action", "it is required", LEAST_STEP_HINT);
+	if (step->pivot && group > 0)
+		refuse_field(step, "pivot", "a group cannot hold a pivot",
+					 "Another step of the group could fail after it. Put the pivot after the group.");
+	check_against_earlier(step, steps);
+	return lappend(steps, step);
+}
+
+/* Returns the list with the group's steps added. */
+static List *
+parse_group(List *steps, const JsonbValue *element, int number)
+{
+	const char *hint = "Write {\"parallel\": [step, ...]}, and give each step its own fields.";
+	const StepDefinition group = {.place = psprintf("%d", number)};
+	const JsonbValue *array = group_of(element);
+	JsonbIterator *members = JsonbIteratorInit(element->val.binary.data);
+	JsonbValue value;
+	const char *field;
+
+	while ((field = next_member(&members, &value)) != NULL)
+	{
+		if (strcmp(field, "parallel") != 0)
+			refuse_field(&group, field, "a group has no such field", hint);
+	}
+	if (array->type != jbvBinary || is_object(array) || JsonContainerSize(array->val.binary.data) == 0)
+		refuse_field(&group, "parallel", "it must be an array of at least one step", hint);
+	for (uint32 i = 0; i < JsonContainerSize(array->val.binary.data); i++)
+		steps = parse_step(steps, getIthJsonbValueFromContainer(array->val.binary.data, i),
+						   psprintf("%d.%u", number, i + 1), number);
+	return steps;
+}
+
+List *
+steps_parse(Jsonb *elements)
+{
+	List *steps = NIL;
+
+	if (!JB_ROOT_IS_ARRAY(elements) || JB_ROOT_IS_SCALAR(elements) || JB_ROOT_COUNT(elements) == 0)
+		refuse("steps must be a JSON array of at least one step", "The least that a saga has is [" STEP_EXAMPLE "].");
+	for (int i = 0; i < (int) JB_ROOT_COUNT(elements); i++)
+	{
+		const JsonbValue *element = getIthJsonbValueFromContainer(&elements->root, i);
+
+		if (group_of(element) != NULL)
+			steps = parse_group(steps, element, i + 1);
+		else
+			steps = parse_step(steps, element, psprintf("%d", i + 1), 0);
+	}
+	return steps;
 }
 
 static void
@@ -285,9 +404,9 @@ steps_resolve(List *steps)
 		StepDefinition *step = lfirst(cell);
 
 		if (step->action.function != NULL)
-			read_field(step, foreach_current_index(cell) + 1, "action", resolve_action, NULL);
+			read_field(step, "action", resolve_action, NULL);
 		if (step->compensation.function != NULL)
-			read_field(step, foreach_current_index(cell) + 1, "compensation", resolve_compensation, NULL);
+			read_field(step, "compensation", resolve_compensation, NULL);
 		found |= step->action.function != NULL || step->compensation.function != NULL;
 	}
 	return found;

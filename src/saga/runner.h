@@ -1,17 +1,30 @@
 /*
  * runner.h
- *	  Moving the sagas that are due, and applying replies.
+ *	  Moving a saga that is due: firing a timer, or calling a function.
  */
 #ifndef OUTBOX_SAGA_RUNNER_H
 #define OUTBOX_SAGA_RUNNER_H
 
-#include "utils/uuid.h"
+#include "saga/timer.h"
 
-/* Maintenance steps.  The second commits as it goes. */
-extern bool sagas_apply_replies(void);
-extern bool sagas_run_due(void);
+typedef enum RunMode
+{
+	RUN_AS_MAINTENANCE, /* at the top level of a procedure, committing as it goes */
+	RUN_AS_CALLER		/* inside the caller's transaction, with functions running as the caller */
+} RunMode;
 
-/* Raises OB006 if this backend is inside one of that saga's functions. */
-extern void check_not_in_own_step(const pg_uuid_t *id);
+typedef enum MoveOutcome
+{
+	MOVE_NONE, /* the saga is busy, or is no longer due */
+	MOVE_MADE,
+	MOVE_MADE_MORE_DUE /* a function worked, and another of this saga's is due at once */
+} MoveOutcome;
+
+/*
+ * Moves one step of the saga that stands in this queue and is due by "until".
+ * It never waits for the saga.  An error is recorded with the saga; only a
+ * cancel is raised.
+ */
+extern MoveOutcome saga_run(const pg_uuid_t *id, TimerQueue queue, TimestampTz until, RunMode mode);
 
 #endif

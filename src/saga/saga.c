@@ -1,17 +1,16 @@
 /*
  * saga.c
- *	  Loading and saving a saga.
+ *	  Locking, loading and saving one saga.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "common/hashfn.h"
 #include "core/args.h"
 #include "core/ids.h"
-#include "core/names.h"
-#include "core/testing.h"
 #include "core/key_lock.h"
+#include "saga/history.h"
 #include "saga/saga.h"
+#include "saga/timer.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -26,14 +25,15 @@ enum
 	SAGA_STARTED_AT,
 	SAGA_STATE,
 	SAGA_POSITION,
-	SAGA_UNDOING,
-	SAGA_AWAITING,
-	SAGA_COMMAND_ID,
+	SAGA_OLD_UNDOING,
+	SAGA_OLD_AWAITING,
+	SAGA_OLD_COMMAND_ID,
 	SAGA_CAUSE,
 	SAGA_REFUSAL,
 	SAGA_STUCK_AT,
 	SAGA_FINISHED_AT,
-	SAGA_COLUMNS
+	SAGA_HISTORY_LENGTH,
+	SAGA_ERASED_AT
 };
 
 enum
@@ -48,43 +48,40 @@ enum
 	STEP_RESULT,
 	STEP_ERROR,
 	STEP_REFUSAL,
-	STEP_COLUMNS
-};
-
-enum
-{
-	TIMER_SAGA_ID,
-	TIMER_DUE_AT,
-	TIMER_COMMAND_ID,
-	TIMER_COLUMNS
+	STEP_COMMAND_ID,
+	STEP_IN_FLIGHT,
+	STEP_STUCK,
+	STEP_LOCK_WAIT,
+	STEP_SIGNAL_OK,
+	STEP_SIGNAL_RESULT
 };
 
 /* Indexes */
 #define BY_SAGA_ID 0
 #define SAGA_BY_KEY 1
-#define TIMER_BY_DUE_AT 1
-#define TIMER_BY_COMMAND_ID 2
-
-#define USUAL_COMMIT_DELAY (100 * INT64CONST(1000))
-#define FULL_LOOK_SPACING 20
+#define SAGA_BY_OLD_COMMAND_ID 2
 
 static TableDef saga_table = {
 	"saga",
-	"uuid text text int4 jsonb timestamptz text int4 bool bool text text jsonb timestamptz timestamptz",
-	{"saga_pkey", "saga_key", "saga_finished", "saga_stuck"}};
+	"uuid text text int4 jsonb timestamptz text int4 bool bool text text jsonb timestamptz timestamptz"
+	" int4 timestamptz",
+	{"saga_pkey", "saga_key", "saga_unconverted", "saga_finished", "saga_stuck"}};
+
 static TableDef step_table = {
 	"saga_step",
-	"uuid int4 uuid timestamptz timestamptz text int4 jsonb text jsonb",
+	"uuid int4 uuid timestamptz timestamptz text int4 jsonb text jsonb text bool bool int8 bool jsonb",
 	{"saga_step_pkey"}};
-static TableDef timer_table = {
-	"saga_timer",
-	"uuid timestamptz text",
-	{"saga_timer_pkey", "saga_timer_due", "saga_timer_command"}};
 
 const char *const saga_state_names[] = {"running", "compensating", "completed", "compensated", "stuck", NULL};
 
 static const char *const step_state_names[] = {
 	"pending", "running", "done", "failed", "unknown", "compensating", "compensated", "skipped", NULL};
+
+uint64
+saga_lock_id(const pg_uuid_t *id)
+{
+	return hash_bytes_extended(id->data, UUID_LEN, 0);
+}
 
 static Saga *
 allocate_saga(uint64 lock)
@@ -95,24 +92,49 @@ allocate_saga(uint64 lock)
 	saga->row.store = &saga->store;
 	saga->row.space = LOCK_SPACE_SAGA;
 	saga->row.lock = lock;
-	saga->due_at = DT_NOEND;
 	return saga;
 }
 
 static void
 attach_definition(Saga *saga, const Definition *definition)
 {
-	ListCell *cell;
-
-	if (definition == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_OBJECT),
-				 errmsg("saga %s is not defined", quoted(saga->name)),
-				 errhint("Define it with outbox.define_saga().")));
 	saga->definition = definition;
-	saga->steps = palloc0(sizeof(Step) * list_length(definition->steps));
-	foreach(cell, definition->steps)
-		saga->steps[foreach_current_index(cell)].definition = lfirst(cell);
+	saga->nsteps = list_length(definition->steps);
+	saga->steps = palloc(sizeof(Step) * saga->nsteps);
+	for (int i = 0; i < saga->nsteps; i++)
+		saga->steps[i] = (Step){.definition = list_nth(definition->steps, i), .position = i, .due_at = DT_NOEND};
+}
+
+/* A stored position, counted from 0 as the steps are in memory. */
+static int
+checked_position(const Saga *saga, Datum stored)
+{
+	int position = DatumGetInt32(stored) - 1;
+
+	if (position < 0 || position >= saga->nsteps)
+		elog(ERROR, "saga %s has a step that its definition lacks", uuid_to_cstring(&saga->id));
+	return position;
+}
+
+/* row_copy() gives zero for a NULL, which is the right default for each column that may be one. */
+static void
+read_step(Step *step, const Row *row)
+{
+	step->tid = row->tid;
+	step->id = *DatumGetUUIDP(row->values[STEP_ID]);
+	step->issued_at = DatumGetTimestampTz(row->values[STEP_ISSUED_AT]);
+	step->phase_began_at = DatumGetTimestampTz(row->values[STEP_PHASE_BEGAN_AT]);
+	step->state = check_choice(row->values[STEP_STATE], "state", step_state_names);
+	step->attempts = DatumGetInt32(row->values[STEP_ATTEMPTS]);
+	step->result = row->values[STEP_RESULT];
+	step->failure = (Failure){row_text(row, STEP_ERROR), row->values[STEP_REFUSAL]};
+	step->command_id = row_text(row, STEP_COMMAND_ID);
+	step->in_flight = DatumGetBool(row->values[STEP_IN_FLIGHT]);
+	step->stuck = DatumGetBool(row->values[STEP_STUCK]);
+	step->lock_wait = row->nulls[STEP_LOCK_WAIT] ? 0 : DatumGetInt64(row->values[STEP_LOCK_WAIT]);
+	step->signalled = !row->nulls[STEP_SIGNAL_OK];
+	step->signal_ok = DatumGetBool(row->values[STEP_SIGNAL_OK]);
+	step->signal_result = row->values[STEP_SIGNAL_RESULT];
 }
 
 static void
@@ -126,50 +148,29 @@ load_steps(Saga *saga, ScanKey by_id)
 	store_scan_begin(&scan, &steps, BY_SAGA_ID, SnapshotSelf, by_id, 1);
 	while (store_scan_next(&scan, ForwardScanDirection))
 	{
-		int position = DatumGetInt32(scan.values[STEP_POSITION]) - 1;
-		Step *step;
-
-		if (position < 0 || position >= list_length(saga->definition->steps))
-			elog(ERROR, "saga %s has a step that its definition lacks", uuid_to_cstring(&saga->id));
 		row_copy(&row, &scan);
-		step = &saga->steps[position];
-		step->tid = row.tid;
-		step->id = *DatumGetUUIDP(row.values[STEP_ID]);
-		step->issued_at = DatumGetTimestampTz(row.values[STEP_ISSUED_AT]);
-		step->phase_began_at = DatumGetTimestampTz(row.values[STEP_PHASE_BEGAN_AT]);
-		step->state = check_choice(row.values[STEP_STATE], "state", step_state_names);
-		step->attempts = DatumGetInt32(row.values[STEP_ATTEMPTS]);
-		step->result = row.values[STEP_RESULT];
-		step->error = row_text(&row, STEP_ERROR);
-		step->refusal = row.values[STEP_REFUSAL];
+		read_step(&saga->steps[checked_position(saga, row.values[STEP_POSITION])], &row);
 	}
 	store_scan_end(&scan);
 	store_close(&steps);
 }
 
+/* 0.1.0 kept a saga's one command in the saga's row.  This gives it to its step, and the next save stores it there. */
 static void
-load_timer(Saga *saga, ScanKey by_id)
+convert_old_command(Saga *saga)
 {
-	Store timers;
-	StoreScan scan;
+	Step *step = &saga->steps[saga->position];
 
-	store_open(&timers, &timer_table, RowExclusiveLock);
-	store_scan_begin(&scan, &timers, BY_SAGA_ID, SnapshotSelf, by_id, 1);
-	if (store_scan_next(&scan, ForwardScanDirection))
-	{
-		saga->timer.store = &timers;
-		row_copy(&saga->timer, &scan);
-		saga->timer.store = NULL;
-		saga->due_at = DatumGetTimestampTz(saga->timer.values[TIMER_DUE_AT]);
-	}
-	store_scan_end(&scan);
-	store_close(&timers);
+	step->command_id = row_text(&saga->row, SAGA_OLD_COMMAND_ID);
+	step->stuck = saga->state == SAGA_STUCK;
+	step->in_flight = DatumGetBool(saga->row.values[SAGA_OLD_AWAITING]) || step->state == STEP_UNKNOWN;
+	step->changed = true;
 }
 
 Saga *
 saga_open(const pg_uuid_t *id, bool wait)
 {
-	Saga *saga = allocate_saga(hash_bytes_extended(id->data, UUID_LEN, 0));
+	Saga *saga = allocate_saga(saga_lock_id(id));
 	const Row *row = &saga->row;
 	ScanKeyData by_id;
 
@@ -191,23 +192,20 @@ saga_open(const pg_uuid_t *id, bool wait)
 	saga->key = row_text(row, SAGA_KEY);
 	saga->input = row->values[SAGA_INPUT];
 	saga->state = check_choice(row->values[SAGA_STATE], "state", saga_state_names);
-	saga->position = DatumGetInt32(row->values[SAGA_POSITION]) - 1;
-	saga->undoing = DatumGetBool(row->values[SAGA_UNDOING]);
-	saga->awaiting = DatumGetBool(row->values[SAGA_AWAITING]);
-	saga->command_id = row_text(row, SAGA_COMMAND_ID);
-	saga->cause = row_text(row, SAGA_CAUSE);
-	saga->refusal = row->values[SAGA_REFUSAL];
+	saga->cause = (Failure){row_text(row, SAGA_CAUSE), row->values[SAGA_REFUSAL]};
+	saga->history_length = DatumGetInt32(row->values[SAGA_HISTORY_LENGTH]);
 	attach_definition(saga, definition_load(saga->name, DatumGetInt32(row->values[SAGA_VERSION])));
-	if (saga->position < 0 || saga->position >= list_length(saga->definition->steps))
-		elog(ERROR, "saga %s is at a step that its definition lacks", uuid_to_cstring(id));
+	saga->position = checked_position(saga, row->values[SAGA_POSITION]);
 	load_steps(saga, &by_id);
-	load_timer(saga, &by_id);
+	timers_load(saga);
+	if (!row->nulls[SAGA_OLD_COMMAND_ID])
+		convert_old_command(saga);
 	return saga;
 }
 
-/* With a dirty snapshot, this may miss a row that is being updated. */
+/* With a NULL snapshot it also reads the id and the input.  A dirty one may miss a row that is being updated. */
 static bool
-read_by_key(Saga *saga, Snapshot snapshot)
+find_by_key(Saga *saga, Snapshot snapshot)
 {
 	ScanKeyData by_key[2];
 	StoreScan scan;
@@ -220,16 +218,31 @@ read_by_key(Saga *saga, Snapshot snapshot)
 	if (found && snapshot == NULL)
 	{
 		saga->id = *DatumGetUUIDP(scan.values[SAGA_ID]);
-		saga->input = PointerGetDatum(PG_DETOAST_DATUM_COPY(scan.values[SAGA_INPUT]));
+		if (scan.nulls[SAGA_ERASED_AT])
+			saga->input = PointerGetDatum(PG_DETOAST_DATUM_COPY(scan.values[SAGA_INPUT]));
 	}
 	store_scan_end(&scan);
 	return found;
 }
 
 /*
- * The key's lock keeps off only those who start a saga.  So the dirty probe just
- * finds a start to wait for, and a fresh snapshot says whether the saga exists.
+ * The key's lock keeps off only those who start a saga, not those who move one.
+ * So the dirty scan only finds a start to wait for, and a fresh snapshot says
+ * whether the saga exists.
  */
+static TransactionId
+probe_key(void *arg)
+{
+	Saga *saga = arg;
+	SnapshotData dirty;
+	TransactionId writer;
+
+	InitDirtySnapshot(dirty);
+	writer = find_by_key(saga, &dirty) ? row_writer(&dirty) : InvalidTransactionId;
+	saga->row.exists = find_by_key(saga, NULL);
+	return saga->row.exists ? InvalidTransactionId : writer;
+}
+
 Saga *
 saga_open_key(text *name, text *key)
 {
@@ -237,20 +250,8 @@ saga_open_key(text *name, text *key)
 
 	saga->name = name;
 	saga->key = key;
-	for (;;)
-	{
-		SnapshotData dirty;
-		bool is_written;
-
-		InitDirtySnapshot(dirty);
-		(void) key_lock_acquire(saga->row.space, saga->row.lock, true);
-		is_written = read_by_key(saga, &dirty) && TransactionIdIsValid(row_writer(&dirty));
-		saga->row.exists = read_by_key(saga, NULL);
-		if (saga->row.exists || !is_written || TEST_DISABLED("saga_start_wait"))
-			return saga;
-		row_unlock(&saga->row);
-		(void) await_writer(row_writer(&dirty), true);
-	}
+	(void) key_lock_and_read(saga->row.space, saga->row.lock, probe_key, saga, true);
+	return saga;
 }
 
 void
@@ -262,6 +263,7 @@ saga_create(Saga *saga, Datum input)
 	saga->now = GetCurrentTimestamp();
 	saga->input = input;
 	uuid_generate(&saga->id, saga->now);
+	memset(row->nulls, true, sizeof(row->nulls));
 	row_set_pointer(row, SAGA_ID, &saga->id);
 	row_set_pointer(row, SAGA_NAME, saga->name);
 	row_set_pointer(row, SAGA_KEY, saga->key);
@@ -271,55 +273,29 @@ saga_create(Saga *saga, Datum input)
 }
 
 static void
-save_step(Store *steps, const Saga *saga, int position)
+save_step(Store *steps, const Saga *saga, const Step *step)
 {
-	Step *step = &saga->steps[position];
 	Row row = {.store = steps, .exists = ItemPointerIsValid(&step->tid), .tid = step->tid};
 
 	row_set_pointer(&row, STEP_SAGA_ID, &saga->id);
-	row_set(&row, STEP_POSITION, Int32GetDatum(position + 1), false);
+	row_set(&row, STEP_POSITION, Int32GetDatum(step->position + 1), false);
 	row_set_pointer(&row, STEP_ID, &step->id);
 	row_set(&row, STEP_ISSUED_AT, TimestampTzGetDatum(step->issued_at), false);
 	row_set(&row, STEP_PHASE_BEGAN_AT, TimestampTzGetDatum(step->phase_began_at), false);
 	row_set(&row, STEP_STATE, CStringGetTextDatum(step_state_names[step->state]), false);
 	row_set(&row, STEP_ATTEMPTS, Int32GetDatum(step->attempts), false);
-	row_set(&row, STEP_RESULT, step->result, step->result == (Datum) 0);
-	row_set_pointer(&row, STEP_ERROR, step->error);
-	row_set(&row, STEP_REFUSAL, step->refusal, step->refusal == (Datum) 0);
+	row_set_pointer(&row, STEP_RESULT, DatumGetPointer(step->result));
+	row_set_pointer(&row, STEP_ERROR, step->failure.message);
+	row_set_pointer(&row, STEP_REFUSAL, DatumGetPointer(step->failure.refusal));
+	row_set_pointer(&row, STEP_COMMAND_ID, step->command_id);
+	row_set(&row, STEP_IN_FLIGHT, BoolGetDatum(true), !step->in_flight);
+	row_set(&row, STEP_STUCK, BoolGetDatum(true), !step->stuck);
+	row_set(&row, STEP_LOCK_WAIT, Int64GetDatum(step->lock_wait), step->lock_wait == 0);
+	row_set(&row, STEP_SIGNAL_OK, BoolGetDatum(step->signal_ok), !step->signalled);
+	row_set_pointer(&row, STEP_SIGNAL_RESULT, DatumGetPointer(step->signal_result));
 	row_write(&row);
 }
 
-/* From one function to the next, the timer stays as it is. */
-static void
-save_timer(Saga *saga)
-{
-	Row *timer = &saga->timer;
-	bool needed = saga->due_at != DT_NOEND;
-	const text *command_id = saga_operation(saga)->topic != NULL ? saga->command_id : NULL;
-	Store timers;
-
-	if (!needed && !timer->exists)
-		return;
-	if (timer->exists && DatumGetTimestampTz(timer->values[TIMER_DUE_AT]) == saga->due_at &&
-		command_id == NULL && timer->nulls[TIMER_COMMAND_ID])
-		return;
-
-	store_open(&timers, &timer_table, RowExclusiveLock);
-	if (needed)
-	{
-		timer->store = &timers;
-		row_set_pointer(timer, TIMER_SAGA_ID, &saga->id);
-		row_set(timer, TIMER_DUE_AT, TimestampTzGetDatum(saga->due_at), false);
-		row_set_pointer(timer, TIMER_COMMAND_ID, command_id);
-		row_write(timer);
-		timer->store = NULL;
-	}
-	else
-		store_delete(&timers, &timer->tid);
-	store_close(&timers);
-}
-
-/* Once for each opening. */
 void
 saga_save(Saga *saga)
 {
@@ -327,25 +303,29 @@ saga_save(Saga *saga)
 	bool finished = saga->state == SAGA_COMPLETED || saga->state == SAGA_COMPENSATED;
 	Store steps;
 
+	history_save(saga);
+
 	row_set(row, SAGA_STATE, CStringGetTextDatum(saga_state_names[saga->state]), false);
 	row_set(row, SAGA_POSITION, Int32GetDatum(saga->position + 1), false);
-	row_set(row, SAGA_UNDOING, BoolGetDatum(saga->undoing), false);
-	row_set(row, SAGA_AWAITING, BoolGetDatum(saga->awaiting), false);
-	row_set_pointer(row, SAGA_COMMAND_ID, saga->command_id);
-	row_set_pointer(row, SAGA_CAUSE, saga->cause);
-	row_set(row, SAGA_REFUSAL, saga->refusal, saga->refusal == (Datum) 0);
-	row_set(row, SAGA_STUCK_AT, TimestampTzGetDatum(saga->now), saga->state != SAGA_STUCK);
+	row_set(row, SAGA_OLD_UNDOING, BoolGetDatum(false), false);
+	row_set(row, SAGA_OLD_AWAITING, BoolGetDatum(false), false);
+	row_set(row, SAGA_OLD_COMMAND_ID, (Datum) 0, true);
+	row_set_pointer(row, SAGA_CAUSE, saga->cause.message);
+	row_set_pointer(row, SAGA_REFUSAL, DatumGetPointer(saga->cause.refusal));
+	if (saga->state != SAGA_STUCK || row->nulls[SAGA_STUCK_AT])
+		row_set(row, SAGA_STUCK_AT, TimestampTzGetDatum(saga->now), saga->state != SAGA_STUCK);
 	row_set(row, SAGA_FINISHED_AT, TimestampTzGetDatum(saga->now), !finished);
+	row_set(row, SAGA_HISTORY_LENGTH, Int32GetDatum(saga->history_length), false);
 	row_write(row);
 
 	store_open(&steps, &step_table, RowExclusiveLock);
-	for (int i = 0; i < list_length(saga->definition->steps); i++)
+	for (int i = 0; i < saga->nsteps; i++)
 	{
 		if (saga->steps[i].changed)
-			save_step(&steps, saga, i);
+			save_step(&steps, saga, &saga->steps[i]);
 	}
 	store_close(&steps);
-	save_timer(saga);
+	timers_save(saga);
 }
 
 void
@@ -355,61 +335,29 @@ saga_close(Saga *saga)
 	store_close(&saga->store);
 }
 
-/* If it finds any, "first_due_at" is lowered to the first one's time. */
-static int
-find_timers(int index, ScanKey keys, int nkeys, pg_uuid_t *ids, int limit, TimestampTz *first_due_at)
+/* A saga that 0.1.0 left stuck has no timer, so its command stands only in its own row. */
+static bool
+find_by_old_command(const text *command_id, pg_uuid_t *id)
 {
-	Store timers;
+	Store sagas;
 	StoreScan scan;
-	int count = 0;
+	ScanKeyData key;
+	bool found;
 
-	store_open(&timers, &timer_table, AccessShareLock);
-	store_scan_begin(&scan, &timers, index, NULL, keys, nkeys);
-	while (count < limit && store_scan_next(&scan, ForwardScanDirection))
-	{
-		ids[count++] = *DatumGetUUIDP(scan.values[TIMER_SAGA_ID]);
-		*first_due_at = Min(*first_due_at, DatumGetTimestampTz(scan.values[TIMER_DUE_AT]));
-	}
+	store_key_text(&key, 0, command_id);
+	store_open(&sagas, &saga_table, AccessShareLock);
+	store_scan_begin(&scan, &sagas, SAGA_BY_OLD_COMMAND_ID, NULL, &key, 1);
+	found = store_scan_next(&scan, ForwardScanDirection);
+	if (found)
+		*id = *DatumGetUUIDP(scan.values[SAGA_ID]);
 	store_scan_end(&scan);
-	store_close(&timers);
-	return count;
+	store_close(&sagas);
+	return found;
 }
 
+/* Converting moves a command from the saga's row to a timer.  Looking in that order cannot miss it on its way. */
 bool
 saga_find_by_command(const text *command_id, pg_uuid_t *id)
 {
-	TimestampTz due_at = DT_NOEND;
-	ScanKeyData key;
-
-	store_key_text(&key, 0, command_id);
-	return find_timers(TIMER_BY_COMMAND_ID, &key, 1, id, 1, &due_at) == 1;
-}
-
-/*
- * Under a long snapshot the index begins with every timer that has fired since.
- * So a look goes on from where the last one began to find any.  It starts from
- * the very beginning, for a saga that committed long after it fell due, in each
- * new call and as often as a share of the time allows.
- */
-int
-sagas_due(pg_uuid_t *ids, int limit)
-{
-	static TimestampTz call_began_at = 0;
-	static TimestampTz resume_at = DT_NOBEGIN;
-	static TimestampTz start_over_at = 0;
-	TimestampTz now = GetCurrentTimestamp();
-	bool starts_over = now >= start_over_at || call_began_at != GetCurrentStatementStartTimestamp();
-	ScanKeyData bounds[2];
-	int count;
-
-	store_key_time(&bounds[0], 0, BTGreaterEqualStrategyNumber, starts_over ? DT_NOBEGIN : resume_at);
-	store_key_time(&bounds[1], 0, BTLessEqualStrategyNumber, now);
-	resume_at = now - USUAL_COMMIT_DELAY;
-	count = find_timers(TIMER_BY_DUE_AT, bounds, lengthof(bounds), ids, limit, &resume_at);
-	if (starts_over)
-	{
-		call_began_at = GetCurrentStatementStartTimestamp();
-		start_over_at = now + (GetCurrentTimestamp() - now) * FULL_LOOK_SPACING;
-	}
-	return count;
+	return find_by_old_command(command_id, id) || timer_find_command(command_id, id);
 }

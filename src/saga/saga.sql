@@ -12,6 +12,10 @@ CREATE FUNCTION outbox.saga_reply(command_id text, ok boolean, result jsonb DEFA
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_saga_reply';
 COMMENT ON FUNCTION outbox.saga_reply IS 'applies the answer to a saga''s command; false for a repeat or a late one';
 
+CREATE FUNCTION outbox.signal_saga(name text, key text, signal text, ok boolean DEFAULT true, result jsonb DEFAULT NULL)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_signal_saga';
+COMMENT ON FUNCTION outbox.signal_saga IS 'gives a saga a signal that it awaits; false for a repeat or a late one';
+
 CREATE FUNCTION outbox.cancel_saga(saga_id uuid, reason text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_cancel_saga';
 COMMENT ON FUNCTION outbox.cancel_saga IS 'has a running saga compensated';
@@ -19,6 +23,10 @@ COMMENT ON FUNCTION outbox.cancel_saga IS 'has a running saga compensated';
 CREATE FUNCTION outbox.resume_saga(saga_id uuid, action text, reason text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resume_saga';
 COMMENT ON FUNCTION outbox.resume_saga IS 'moves a stuck saga on: retry, skip (it worked) or fail (it did not)';
+
+CREATE FUNCTION outbox.erase_saga(saga_id uuid, reason text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_erase_saga';
+COMMENT ON FUNCTION outbox.erase_saga IS 'drops a finished saga''s input, results, errors, commands and replies';
 
 CREATE FUNCTION outbox.saga_status(saga_id uuid)
 RETURNS TABLE (state text, step text, results jsonb, error text) ROWS 1

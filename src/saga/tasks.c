@@ -1,49 +1,102 @@
 /*
  * tasks.c
- *	  The sagas' share of maintenance, and their purging.
+ *	  The sagas' share of maintenance.
  */
 #include "postgres.h"
 
-#include "commands/purge.h"
-#include "core/names.h"
-#include "core/sql.h"
+#include "core/transaction.h"
 #include "saga/barrier.h"
-#include "saga/runner.h"
+#include "saga/erase.h"
+#include "saga/replies.h"
+#include "saga/sweep.h"
 #include "saga/tasks.h"
+#include "utils/timestamp.h"
 
-#define LOOK_PERIOD_MS 20
+#define BUSY_PERIOD_MS 50
 #define PURGE_PERIOD_MS 10000
 
-/* Nothing writes a finished saga, so this needs no saga's lock. */
-static int
-purge_sagas_named(const text *name, TimestampTz cutoff, int limit)
+static bool
+apply_replies(void)
 {
-	return (int) sql_run("WITH old (ids) AS (SELECT ARRAY(SELECT id FROM outbox.saga"
-						 "  WHERE name = $1 AND finished_at <= $2 ORDER BY finished_at LIMIT $3)),"
-						 " steps AS (DELETE FROM outbox.saga_step WHERE saga_id = ANY ((SELECT ids FROM old)::uuid[]))"
-						 " DELETE FROM outbox.saga WHERE id = ANY ((SELECT ids FROM old)::uuid[])",
-						 SQL_TEXT(name), SQL_TIME(cutoff), SQL_INT4(limit))
-		->count;
+	int moves = 0;
+
+	return saga_replies_apply(&moves);
 }
 
 static bool
-purge_sagas(void)
+fire_timers(void)
 {
-	static ScopePurge purge = {
-		.name = "saga purge",
-		.next_scope = "SELECT min(name) FROM outbox.saga_definition WHERE name > $1",
-		.retention_prefix = RESERVED_PREFIX "saga.",
-		.purge = purge_sagas_named,
-	};
-
-	return purge_by_scope(&purge);
+	return sweep_continue(QUEUE_TIMEOUTS);
 }
 
-/* Replies come before timers, so that a command that was answered is not sent again. */
+static TimestampTz
+next_timer(void)
+{
+	return timers_next_due(QUEUE_TIMEOUTS);
+}
+
+static bool
+call_functions(void)
+{
+	return sweep_continue(QUEUE_CALLS);
+}
+
+static TimestampTz
+next_call(void)
+{
+	return timers_next_due(QUEUE_CALLS);
+}
+
 const MaintenanceTask saga_tasks[] = {
-	{.name = "saga replies", .run = sagas_apply_replies, .period_ms = LOOK_PERIOD_MS},
-	{.name = "sagas due", .run = sagas_run_due, .period_ms = LOOK_PERIOD_MS, .commits = true},
-	{.name = "saga purge", .run = purge_sagas, .period_ms = PURGE_PERIOD_MS},
+	{.name = "saga replies",
+	 .run = apply_replies,
+	 .period_ms = BUSY_PERIOD_MS,
+	 .kind = WORK_REPLIES,
+	 .next_due = saga_replies_next_due},
+	{.name = "saga timers",
+	 .run = fire_timers,
+	 .period_ms = BUSY_PERIOD_MS,
+	 .commits = true,
+	 .kind = WORK_SAGA_TIMERS,
+	 .next_due = next_timer},
+	{.name = "saga functions",
+	 .run = call_functions,
+	 .period_ms = BUSY_PERIOD_MS,
+	 .commits = true,
+	 .kind = WORK_SAGA_FUNCTIONS,
+	 .next_due = next_call},
+	{.name = "saga purge", .run = sagas_purge, .period_ms = PURGE_PERIOD_MS},
 	{.name = "saga barrier purge", .run = saga_barrier_purge, .period_ms = PURGE_PERIOD_MS},
 	{.name = NULL},
 };
+
+/* A call makes all constraints immediate.  The caller's own are checked first, or a step would be blamed for them. */
+static int
+call_functions_as_caller(void)
+{
+	int moves;
+
+	if (next_call() > GetCurrentTimestamp())
+		return 0;
+	set_all_constraints(false);
+	moves = sweep_as_caller(QUEUE_CALLS);
+	set_all_constraints(true);
+	return moves;
+}
+
+int
+sagas_run_in_transaction(void)
+{
+	int moves = 0;
+	int moves_before;
+
+	do
+	{
+		moves_before = moves;
+		while (saga_replies_apply(&moves))
+			CHECK_FOR_INTERRUPTS();
+		moves += sweep_as_caller(QUEUE_TIMEOUTS);
+		moves += call_functions_as_caller();
+	} while (moves > moves_before);
+	return moves;
+}

@@ -9,4 +9,10 @@
 
 extern const MaintenanceTask saga_tasks[];
 
+/*
+ * Applies the queued replies and runs the due steps until nothing is due, inside
+ * the caller's transaction and as the caller.  Returns the number of moves.
+ */
+extern int sagas_run_in_transaction(void);
+
 #endif
