@@ -36,7 +36,8 @@ def rare_topic(bench):
     def first_read(patterns, lanes):
         """Milliseconds to drain a new subscription, in a connection that has cached nothing."""
         name, app = f's{next(names)}', db.connect()
-        db.admin.run('SELECT outbox.subscribe(%s, %s::text[], lanes => %s)', name, '{' + ','.join(patterns) + '}', lanes)
+        db.admin.run('SELECT outbox.subscribe(%s, %s::text[], lanes => %s)', name,
+                     '{' + ','.join(patterns) + '}', lanes)
 
         def work():
             left = events // 10_000
