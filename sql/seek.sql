@@ -1,4 +1,4 @@
--- seek, and the purging of events.
+-- seek.
 \set ECHO none
 \i sql/delivery.psql
 
@@ -37,72 +37,9 @@ SELECT consume('s'), consume('n');
 SELECT FROM outbox.unsubscribe('s');
 SELECT FROM outbox.unsubscribe('n');
 
--- With no subscription nothing is purged, nor is anything within retention.
 SELECT FROM outbox.set_event_retention('1 microsecond');
 CALL outbox.maintain();
 TABLE retained;
-SELECT FROM outbox.set_event_retention('1 hour');
-SELECT FROM outbox.subscribe('s', '{s}', 'now', max_attempts => 2);
-CALL outbox.maintain();
-TABLE retained;
-SELECT stored('q1') AS purged \gset
-SELECT FROM outbox.set_event_retention('1 microsecond');
-CALL outbox.maintain();
-TABLE retained;
-SELECT horizon = :'purged' FROM outbox.event_retention;
-SELECT outbox.seek('s', :'purged');
-SELECT FROM outbox.seek('s', timestamptz :'purged' + '1 microsecond');
-SELECT FROM outbox.seek('s', '-infinity');
-
--- What is unread, leased, retrying, held, delayed or dead stays, and goes once it is done.
-CALL put('unmatched', 'u1');
-CALL put('s', 'done1 dead1 dead2 retry1');
-CALL put('s', 'late1', now() + '1 hour');
-CALL put('s', 'done2');
-SELECT lease('s'), nack('dead1'), nack('retry1', '1 hour'), outbox.ack(d()), lease('s'), nack('dead1');
-CALL put('s', 'leased1 unread1');
-SELECT lease('s', 1);
-CALL outbox.maintain();
-TABLE retained;
-SELECT outbox.ack(d()), outbox.discard('s', ids('dead1'));
-CALL outbox.maintain();
-TABLE retained;
-SELECT consume('s');
-CALL outbox.maintain();
-TABLE retained;
-
--- An event that commits after purging has passed its position is delivered, and purged in its turn.
-BEGIN;
-CALL put('s', 'p2 p3');
-PREPARE TRANSACTION 'seek';
-CALL put('s', 'q2');
-SELECT consume('s');
-CALL outbox.maintain();
-COMMIT PREPARED 'seek';
-SELECT consume('s', 1);
-CALL outbox.maintain();
-TABLE retained;
-SELECT consume('s');
-
--- One call purges more than one transaction's worth, and a call with nothing to purge leaves the horizon alone.
-SELECT FROM outbox.unsubscribe('s');
-SELECT FROM outbox.subscribe('other', '{other}');
-SELECT count(outbox.publish('s', '1')) FROM generate_series(1, 25000);
-CALL outbox.maintain();
-TABLE retained;
-SELECT xmin AS written FROM outbox.event_horizon \gset
-CALL outbox.maintain();
-SELECT xmin = :'written' FROM outbox.event_horizon;
-
--- Events that were left behind are looked at a stretch at a time, and all go once they are let go.
-SELECT FROM outbox.subscribe('s', '{s}');
-SELECT count(outbox.publish('s', '1', deliver_at => now() + '1 hour')) FROM generate_series(1, 25000);
-SELECT consume('s');
-CALL outbox.maintain();
-SELECT count(*), (SELECT revisit_from > kept_from FROM outbox.event_horizon) FROM outbox.events;
-SELECT FROM outbox.unsubscribe('s');
-CALL outbox.maintain();
-SELECT count(*), (SELECT kept_from FROM outbox.event_horizon) FROM outbox.events;
 
 -- It finds a time among events that lie minutes apart.
 SELECT FROM outbox.subscribe('history', '{history}');

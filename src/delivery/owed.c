@@ -10,7 +10,6 @@
 #include "delivery/former_lanes.h"
 #include "delivery/owed.h"
 #include "delivery/passed.h"
-#include "delivery/subscribers.h"
 
 /* The passed events are kept as one bit for each of this many positions, and read again for the next stretch. */
 #define STRETCH (INT64CONST(1) << 23)
@@ -23,28 +22,12 @@ struct OwedEvents
 };
 
 OwedEvents *
-owed_load(Snapshot snapshot)
+owed_create(Subscribers *subscribers)
 {
 	OwedEvents *owed = palloc0(sizeof(OwedEvents));
 
-	owed->subscribers = subscribers_load(subscription_list(snapshot), snapshot);
+	owed->subscribers = subscribers;
 	return owed;
-}
-
-/* The position up to which all the topic's subscribers have read. */
-static int64
-read_by_all(const OwedEvents *owed, TopicSubscribers *topic)
-{
-	if (topic->state == NULL)
-	{
-		int64 *through = topic->state = MemoryContextAlloc(owed->subscribers->memory, sizeof(int64));
-		ListCell *cell;
-
-		*through = PG_INT64_MAX;
-		foreach(cell, topic->subscribers)
-			*through = Min(*through, ((const Subscriber *) lfirst(cell))->read_through);
-	}
-	return *(const int64 *) topic->state;
 }
 
 static bool
@@ -53,7 +36,7 @@ is_unread(OwedEvents *owed, const EventRow *event)
 	TopicSubscribers *topic = subscribers_of(owed->subscribers, event);
 	ListCell *cell;
 
-	if (event_position(event) <= read_by_all(owed, topic))
+	if (event_position(event) <= topic->read_through)
 		return false;
 	foreach(cell, topic->subscribers)
 	{

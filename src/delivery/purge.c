@@ -2,84 +2,186 @@
  * purge.c
  *	  Removing the events that are past retention and that nobody needs.
  *
- * Purging reads the log with a cursor of its own, and stops at the first event
- * that is too young or that a lane has yet to read.  Events that are parked or
- * leased it leaves behind, and comes back for.
+ * 1. Each distinct retention has a sweep, which reads the log with a cursor of
+ *    its own and stops at the first event that is younger than that.  It deals
+ *    only with the events whose topic has its retention, so a long retention
+ *    never holds a short one up.
+ * 2. An event is still needed if a subscription is owed it, or if no
+ *    subscription has ever matched it and its topic has no retention of its
+ *    own.  The sweep leaves such an event behind and goes on.
+ * 3. Each time that it runs, a sweep also looks again at one stretch of the
+ *    log between the first event that it left and its cursor.
  *
- * One snapshot shows all lanes and parked events.  An event moves between a
- * cursor, a lease and the parked table within one transaction, so the snapshot
- * finds it in one of them.  What could make it needed again after that (seek,
- * subscribe, a new topic) is kept out by the retention lock.
+ * What could make an event needed again (seek, subscribe, a new topic, a longer
+ * retention) is kept out by the retention lock.
  */
 #include "postgres.h"
 
-#include "core/access.h"
-#include "core/args.h"
+#include "core/arrays.h"
 #include "core/lock.h"
 #include "core/sql.h"
+#include "delivery/event_retention.h"
 #include "delivery/hand_back.h"
-#include "delivery/operator_command.h"
 #include "delivery/owed.h"
 #include "delivery/tasks.h"
 #include "events/horizon.h"
 #include "utils/snapmgr.h"
 
-#define DEFAULT_RETENTION (3 * USECS_PER_DAY)
-#define EVENTS_A_TURN 10000
-#define EXAMINED_A_TURN 200000
 #define PURGE_PERIOD_MS 10000
+
+/* A sweep reads this many events at once, and more for each lane, so that reading the lanes stays a small share. */
+#define EVENTS_AT_ONCE 10000
+#define EVENTS_PER_LANE 20
+
+/* How many index entries it may pass for each of those. */
+#define ENTRIES_PER_EVENT 20
+
+/* A row of outbox.event_sweep. */
+typedef struct Sweep
+{
+	int64 keep;
+	Cursor cursor;		/* what it has not looked at yet */
+	int64 kept_from;	/* the first event that it had to leave, or 0 */
+	int64 revisit_from; /* where to go on looking at those again; 0 for the first */
+} Sweep;
+
+typedef struct PurgeTopic
+{
+	const text *name;
+	int64 keep;
+	bool has_own_retention;
+	int64 matched_through; /* a subscription matches, or once matched, its events up to this position */
+	TimestampTz purged_through;
+} PurgeTopic;
 
 typedef struct Purge
 {
 	Snapshot snapshot;
-	TimestampTz cutoff;
-	LogHorizon horizon;
-	bool moved;
+	LogExtent extent;
+	TimestampTz now;
+	Retentions retentions;
+	Store log;
 
+	/* These are read when the first event is old enough. */
+	Subscribers *subscribers;
 	OwedEvents *owed;
+	List *topics;
+	int batch_limit;
+
+	/* The patterns of removed subscriptions, read when the first event matches no other. */
+	const SqlResult *former;
+	TopicSet *former_patterns;
+
 	ItemPointerData *doomed;
 	int ndoomed;
+	int capacity;
+	int64 highest_purged;
 } Purge;
 
-static int64
-retention(void)
+static Sweep
+sweep_read(int64 keep)
 {
-	SqlResult *policy = sql_run("SELECT keep FROM outbox.event_policy");
+	const SqlResult *row = sql_run("SELECT high_water, pending, kept_from, revisit_from FROM outbox.event_sweep"
+								   " WHERE keep = $1",
+								   SQL_DURATION(keep));
 
-	return policy->count == 0 ? DEFAULT_RETENTION : interval_microseconds(DatumGetIntervalP(sql_datum(policy, 0, 0)));
+	if (row->count == 0)
+		return (Sweep){keep};
+	return (Sweep){keep, cursor_decode(sql_datum(row, 0, 0), sql_datum(row, 0, 1)), sql_int8(row, 0, 2),
+				   sql_int8(row, 0, 3)};
 }
 
-/* False if no user has a subscription: the first one must find every event. */
-static bool
-load_needs(Purge *purge)
+static void
+sweep_write(const Sweep *sweep)
 {
-	bool any = false;
+	sql_run("INSERT INTO outbox.event_sweep VALUES ($1, $2, $3, nullif($4, 0), nullif($5, 0)) ON CONFLICT (keep)"
+			" DO UPDATE SET high_water = $2, pending = $3, kept_from = nullif($4, 0), revisit_from = nullif($5, 0)",
+			SQL_DURATION(sweep->keep), SQL_INT8(sweep->cursor.high_water),
+			sql_pointer_arg(INT8ARRAYOID, DatumGetPointer(cursor_encode_pending(&sweep->cursor))),
+			SQL_INT8(sweep->kept_from), SQL_INT8(sweep->revisit_from));
+}
+
+static void
+load_subscribers(Purge *purge)
+{
+	purge->subscribers = subscribers_load(subscription_list(purge->snapshot), purge->snapshot);
+	purge->owed = owed_create(purge->subscribers);
+	for (int i = 0; i < purge->subscribers->count; i++)
+		purge->batch_limit += EVENTS_PER_LANE * purge->subscribers->all[i].lanes.subscription->nlanes;
+}
+
+static int64
+formerly_matched_through(Purge *purge, const text *topic)
+{
+	int64 through = 0;
 	ListCell *cell;
 
-	foreach(cell, subscription_list(purge->snapshot))
-		any |= !((const Subscription *) lfirst(cell))->is_internal;
-	purge->owed = owed_load(purge->snapshot);
-	return any;
+	if (purge->former == NULL)
+	{
+		Datum *patterns;
+
+		purge->former = sql_run("SELECT pattern, max(last_position)"
+								" FROM outbox.former_subscription, unnest(topics) AS pattern GROUP BY pattern");
+		patterns = palloc(sizeof(Datum) * purge->former->count);
+		for (uint64 i = 0; i < purge->former->count; i++)
+			patterns[i] = sql_datum(purge->former, i, 0);
+		purge->former_patterns = topic_set_create(patterns, (int) purge->former->count);
+	}
+	foreach(cell, topic_set_find(purge->former_patterns, topic))
+		through = Max(through, sql_int8(purge->former, lfirst_int(cell), 1));
+	return through;
+}
+
+static PurgeTopic *
+topic_of(Purge *purge, const EventRow *event)
+{
+	TopicSubscribers *entry;
+
+	if (purge->subscribers == NULL)
+		load_subscribers(purge);
+	entry = subscribers_of(purge->subscribers, event);
+	if (entry->state == NULL)
+	{
+		PurgeTopic *topic = entry->state = palloc(sizeof(PurgeTopic));
+
+		*topic = (PurgeTopic){.name = entry->topic, .purged_through = DT_NOBEGIN};
+		topic->keep = retention_of_topic(&purge->retentions, topic->name, &topic->has_own_retention);
+		topic->matched_through = entry->subscribers != NIL ? PG_INT64_MAX : formerly_matched_through(purge, topic->name);
+		purge->topics = lappend(purge->topics, topic);
+	}
+	return entry->state;
 }
 
 static bool
-must_wait(const Purge *purge, const EventRow *event)
+is_young(const Purge *purge, const Sweep *sweep, const EventRow *event)
 {
-	return event_stored_at(event) > purge->cutoff;
+	return event_stored_at(event) > purge->now - sweep->keep;
 }
 
 static void
-leave_behind(Purge *purge, const EventRow *event)
+purge_or_leave(Purge *purge, Sweep *sweep, const EventRow *event)
 {
-	if (purge->horizon.kept_from == 0 || event_position(event) < purge->horizon.kept_from)
-		purge->horizon.kept_from = event_position(event);
-}
+	PurgeTopic *topic = topic_of(purge, event);
+	int64 position = event_position(event);
 
-static void
-doom(Purge *purge, const EventRow *event)
-{
+	if (topic->keep != sweep->keep)
+		return;
+	if (is_young(purge, sweep, event) || (position > topic->matched_through && !topic->has_own_retention) ||
+		owed_by_any(purge->owed, event))
+	{
+		sweep->kept_from = sweep->kept_from == 0 ? position : Min(sweep->kept_from, position);
+		return;
+	}
+	topic->purged_through = Max(topic->purged_through, event_stored_at(event));
+	purge->highest_purged = Max(purge->highest_purged, position);
+	purge->doomed = array_make_room(purge->doomed, purge->ndoomed, &purge->capacity, sizeof(ItemPointerData));
 	purge->doomed[purge->ndoomed++] = event->tuple->t_self;
-	purge->horizon.stored_at = Max(purge->horizon.stored_at, event_stored_at(event));
+}
+
+static const EventRow *
+next_event(const Purge *purge, LogReader *reader, int seen)
+{
+	return seen < purge->batch_limit ? reader_peek(reader, (int64) purge->batch_limit * ENTRIES_PER_EVENT) : NULL;
 }
 
 /*
@@ -87,65 +189,71 @@ doom(Purge *purge, const EventRow *event)
  * go on at once: a stretch where all is still needed waits for the next period.
  */
 static bool
-sweep_leftovers(Purge *purge)
+sweep_leftovers(Purge *purge, Sweep *sweep)
 {
-	LogHorizon *horizon = &purge->horizon;
-	bool resumed = horizon->revisit_from != 0;
-	Cursor cursor = {.high_water = (resumed ? horizon->revisit_from : horizon->kept_from) - 1};
-	int64 last = horizon->cursor.high_water;
+	bool resumed = sweep->revisit_from != 0;
+	Cursor cursor = {.high_water = (resumed ? sweep->revisit_from : sweep->kept_from) - 1};
+	int64 last = sweep->cursor.high_water;
 	LogReader *reader = reader_begin(&cursor, &(ReadOptions){purge->snapshot, {last, last}});
+	int doomed_before = purge->ndoomed;
 	const EventRow *event;
 
 	if (!resumed)
-		horizon->kept_from = 0;
-	for (int seen = 0; seen < EVENTS_A_TURN && (event = reader_peek(reader, EXAMINED_A_TURN)) != NULL; seen++)
+		sweep->kept_from = 0;
+	for (int seen = 0; (event = next_event(purge, reader, seen)) != NULL; seen++)
 	{
-		if (!cursor_covers(&horizon->cursor, event_position(event), event_leader(event)))
-		{
-			if (must_wait(purge, event) || owed_by_any(purge->owed, event))
-				leave_behind(purge, event);
-			else
-				doom(purge, event);
-		}
+		if (!cursor_covers(&sweep->cursor, event_position(event), event_leader(event)))
+			purge_or_leave(purge, sweep, event);
 		reader_advance(reader);
 	}
 	cursor = reader_end(reader);
 
-	horizon->revisit_from = cursor.high_water < last ? cursor.high_water + 1 : 0;
-	if (horizon->kept_from == 0 && horizon->revisit_from != 0)
+	sweep->revisit_from = cursor.high_water < last ? cursor.high_water + 1 : 0;
+	if (sweep->kept_from == 0 && sweep->revisit_from != 0)
 	{
-		horizon->kept_from = horizon->revisit_from;
-		horizon->revisit_from = 0;
+		sweep->kept_from = sweep->revisit_from;
+		sweep->revisit_from = 0;
 		return true;
 	}
-	return purge->ndoomed > 0 && (resumed || horizon->revisit_from != 0);
+	return purge->ndoomed > doomed_before && (resumed || sweep->revisit_from != 0);
 }
 
-/* Moves purging's own cursor.  True if a bound stopped it. */
+/* Moves the sweep's cursor, and sets "moved" if that is worth saving.  True if a limit stopped it. */
 static bool
-sweep_onward(Purge *purge, LogExtent extent)
+sweep_onward(Purge *purge, Sweep *sweep, bool *moved)
 {
-	LogReader *reader = reader_begin(&purge->horizon.cursor, &(ReadOptions){purge->snapshot, extent});
+	LogReader *reader = reader_begin(&sweep->cursor, &(ReadOptions){purge->snapshot, purge->extent});
 	const EventRow *event;
 	int seen = 0;
-	bool bounded;
+	bool limited;
 
-	for (; seen < EVENTS_A_TURN && (event = reader_peek(reader, EXAMINED_A_TURN)) != NULL && !must_wait(purge, event); seen++)
+	for (; (event = next_event(purge, reader, seen)) != NULL && !is_young(purge, sweep, event); seen++)
 	{
-		if (owed_by_any(purge->owed, event))
-			leave_behind(purge, event);
-		else
-			doom(purge, event);
+		purge_or_leave(purge, sweep, event);
 		reader_advance(reader);
 	}
-	bounded = seen == EVENTS_A_TURN || reader_examined(reader) >= EXAMINED_A_TURN;
-	purge->moved = seen > 0 || bounded;
-	purge->horizon.cursor = reader_end(reader);
-	return bounded;
+	limited = seen >= purge->batch_limit || reader_examined(reader) >= (int64) purge->batch_limit * ENTRIES_PER_EVENT;
+	*moved = seen > 0 || limited;
+	sweep->cursor = reader_end(reader);
+	return limited;
+}
+
+static bool
+run_sweep(Purge *purge, int64 keep)
+{
+	const Sweep before = sweep_read(keep);
+	Sweep sweep = before;
+	bool more = sweep.kept_from != 0 && sweep_leftovers(purge, &sweep);
+	bool moved;
+
+	more |= sweep_onward(purge, &sweep, &moved);
+	if (moved || sweep.kept_from != before.kept_from || sweep.revisit_from != before.revisit_from)
+		sweep_write(&sweep);
+	return more;
 }
 
 static void
-delete_doomed(Purge *purge)
+delete_doomed(const Purge *purge)
 {
 	Store log;
 
@@ -158,34 +266,60 @@ delete_doomed(Purge *purge)
 	store_close(&log);
 }
 
+/*
+ * What the longest retention purges moves the horizon of the whole log.  A
+ * topic with a shorter one gets a horizon of its own, until the log's overtakes it.
+ */
+static void
+raise_horizons(const Purge *purge)
+{
+	int64 longest = purge->retentions.distinct[purge->retentions.ndistinct - 1];
+	LogHorizon horizon = {purge->highest_purged, DT_NOBEGIN};
+	Datum *names = palloc(sizeof(Datum) * list_length(purge->topics));
+	Datum *times = palloc(sizeof(Datum) * list_length(purge->topics));
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, purge->topics)
+	{
+		const PurgeTopic *topic = lfirst(cell);
+
+		if (topic->keep == longest)
+			horizon.stored_at = Max(horizon.stored_at, topic->purged_through);
+		else if (topic->purged_through != DT_NOBEGIN)
+		{
+			names[count] = PointerGetDatum(topic->name);
+			times[count++] = TimestampTzGetDatum(topic->purged_through);
+		}
+	}
+	log_horizon_raise(&horizon);
+	if (count > 0)
+		topic_horizons_raise(names, times, count);
+	if (horizon.stored_at != DT_NOBEGIN)
+		sql_run("DELETE FROM outbox.topic_horizon WHERE stored_at <= $1", SQL_TIME(horizon.stored_at));
+}
+
 static bool
 purge_events(void)
 {
-	Purge purge = {0};
-	LogExtent extent;
-	LogHorizon before;
+	Purge purge = {.batch_limit = EVENTS_AT_ONCE};
 	bool more = false;
 
 	if (!lock_try(LOCK_SPACE_RETENTION, 0, ExclusiveLock))
 		return false;
-	purge.cutoff = GetCurrentTimestamp() - retention();
-	purge.horizon = before = horizon_read();
-	purge.doomed = palloc(sizeof(ItemPointerData) * 2 * EVENTS_A_TURN);
-	extent = log_extent();
+	purge.now = GetCurrentTimestamp();
+	purge.retentions = retentions_load();
+	purge.extent = log_extent();
 	purge.snapshot = RegisterSnapshot(GetLatestSnapshot());
-
-	if (load_needs(&purge))
-	{
-		more = before.kept_from != 0 && sweep_leftovers(&purge);
-		more |= sweep_onward(&purge, extent);
-	}
+	for (int i = 0; i < purge.retentions.ndistinct; i++)
+		more |= run_sweep(&purge, purge.retentions.distinct[i]);
 	UnregisterSnapshot(purge.snapshot);
 
 	if (purge.ndoomed > 0)
+	{
 		delete_doomed(&purge);
-	if (purge.ndoomed > 0 || purge.moved || purge.horizon.kept_from != before.kept_from ||
-		purge.horizon.revisit_from != before.revisit_from)
-		horizon_write(&purge.horizon);
+		raise_horizons(&purge);
+	}
 	return more;
 }
 
@@ -194,18 +328,3 @@ const MaintenanceTask delivery_tasks[] = {
 	{"purge lost leases", purge_lost_leases, PURGE_PERIOD_MS},
 	{NULL},
 };
-
-PG_FUNCTION_INFO_V1(outbox_set_event_retention);
-Datum
-outbox_set_event_retention(PG_FUNCTION_ARGS)
-{
-	(void) arg_duration(fcinfo, 0, "keep");
-	access_require(CAP_ADMIN, NULL);
-	require_writable("set_event_retention");
-
-	/* Waits out a purge that still goes by a shorter one. */
-	hold_off_purging();
-	sql_run("INSERT INTO outbox.event_policy VALUES (true, $1) ON CONFLICT (singleton) DO UPDATE SET keep = $1",
-			SQL_ARG(INTERVALOID, PG_GETARG_DATUM(0), false));
-	PG_RETURN_VOID();
-}

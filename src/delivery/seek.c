@@ -9,19 +9,19 @@
 #include "core/intervention.h"
 #include "core/retention.h"
 #include "core/sql.h"
+#include "delivery/event_retention.h"
 #include "delivery/consumed.h"
 #include "delivery/delayed.h"
 #include "delivery/former_lanes.h"
 #include "delivery/hand_back.h"
 #include "delivery/operator_command.h"
 #include "delivery/passed.h"
-#include "events/horizon.h"
 #include "utils/snapmgr.h"
 
 static void
-require_retained(TimestampTz since)
+require_retained(const Subscription *subscription, TimestampTz since)
 {
-	TimestampTz purged_through = horizon_read().stored_at;
+	TimestampTz purged_through = subscription_horizon(subscription);
 
 	if (since != DT_NOBEGIN && since <= purged_through)
 		ereport(ERROR,
@@ -168,7 +168,7 @@ outbox_seek(PG_FUNCTION_ARGS)
 	exclude_workers(name);
 	lanes = lane_set_all(subscription_require(name, NULL));
 	hold_off_purging();
-	require_retained(since);
+	require_retained(lanes.subscription, since);
 	cursor = since == DT_NOBEGIN ? (Cursor){0} : cursor_since(since);
 
 	snapshot = RegisterSnapshot(GetLatestSnapshot());

@@ -31,28 +31,27 @@ create_topic_table(void)
 }
 
 static void
-index_patterns(Subscribers *subscribers, Subscriber *subscriber)
+index_patterns(Subscribers *subscribers)
 {
-	const Subscription *subscription = subscriber->lanes.subscription;
+	Datum *patterns;
+	int count = 0;
 
-	for (int i = 0; i < subscription->ntopics; i++)
+	for (int i = 0; i < subscribers->count; i++)
+		count += subscribers->all[i].lanes.subscription->ntopics;
+	patterns = palloc(sizeof(Datum) * count);
+	subscribers->pattern_owners = palloc(sizeof(int) * count);
+	count = 0;
+	for (int i = 0; i < subscribers->count; i++)
 	{
-		const text *pattern = DatumGetTextPP(subscription->topics[i]);
+		const Subscription *subscription = subscribers->all[i].lanes.subscription;
 
-		if (memchr(VARDATA_ANY(pattern), '*', VARSIZE_ANY_EXHDR(pattern)) != NULL)
+		for (int j = 0; j < subscription->ntopics; j++)
 		{
-			subscribers->with_wildcards = lappend(subscribers->with_wildcards, subscriber);
-			return;
+			patterns[count] = subscription->topics[j];
+			subscribers->pattern_owners[count++] = i;
 		}
 	}
-	for (int i = 0; i < subscription->ntopics; i++)
-	{
-		const text *pattern = DatumGetTextPP(subscription->topics[i]);
-		bool known;
-		TopicSubscribers *entry = hash_search(subscribers->by_exact_pattern, (const void *) &pattern, HASH_ENTER, &known);
-
-		entry->subscribers = lappend(known ? entry->subscribers : NIL, subscriber);
-	}
+	subscribers->patterns = topic_set_create(patterns, count);
 }
 
 static void
@@ -80,7 +79,6 @@ subscribers_load(const List *subscriptions, Snapshot snapshot)
 
 	subscribers->all = palloc0(sizeof(Subscriber) * list_length(subscriptions));
 	subscribers->by_topic = create_topic_table();
-	subscribers->by_exact_pattern = create_topic_table();
 	subscribers->memory = CurrentMemoryContext;
 	foreach(cell, subscriptions)
 	{
@@ -88,8 +86,8 @@ subscribers_load(const List *subscriptions, Snapshot snapshot)
 
 		subscriber->index = subscribers->count++;
 		read_lanes(subscriber, lfirst(cell), snapshot);
-		index_patterns(subscribers, subscriber);
 	}
+	index_patterns(subscribers);
 	return subscribers;
 }
 
@@ -107,22 +105,22 @@ add_topic(Subscribers *subscribers, const text *topic)
 {
 	MemoryContext caller = MemoryContextSwitchTo(subscribers->memory);
 	const text *copy = DatumGetTextPCopy(PointerGetDatum(topic));
-	const TopicSubscribers *exact = hash_search(subscribers->by_exact_pattern, (const void *) &copy, HASH_FIND, NULL);
-	List *matching = exact == NULL ? NIL : list_copy(exact->subscribers);
+	List *matching = NIL;
+	int64 read_through = PG_INT64_MAX;
 	TopicSubscribers *entry;
 	ListCell *cell;
 
-	foreach(cell, subscribers->with_wildcards)
+	foreach(cell, topic_set_find(subscribers->patterns, topic))
 	{
-		Subscriber *subscriber = lfirst(cell);
-		LogFilter filter = subscription_filter(subscriber->lanes.subscription, EVERY_LANE);
+		Subscriber *subscriber = &subscribers->all[subscribers->pattern_owners[lfirst_int(cell)]];
 
-		if (filter_wants_topic(&filter, topic))
+		if (matching == NIL || llast(matching) != subscriber)
 			matching = lappend(matching, subscriber);
+		read_through = Min(read_through, subscriber->read_through);
 	}
 	list_sort(matching, compare_progress);
 	entry = hash_search(subscribers->by_topic, (const void *) &copy, HASH_ENTER, NULL);
-	*entry = (TopicSubscribers){copy, matching};
+	*entry = (TopicSubscribers){copy, matching, read_through};
 	MemoryContextSwitchTo(caller);
 	return entry;
 }

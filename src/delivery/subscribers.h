@@ -6,6 +6,7 @@
 #define OUTBOX_SUBSCRIBERS_H
 
 #include "delivery/lane.h"
+#include "events/topic_set.h"
 
 typedef struct Subscriber
 {
@@ -19,6 +20,7 @@ typedef struct TopicSubscribers
 {
 	const text *topic;
 	List *subscribers; /* in rising order of unread_above */
+	int64 read_through; /* they have all read its events up to here */
 	void *state;	   /* the caller's; NULL at first */
 } TopicSubscribers;
 
@@ -27,8 +29,8 @@ typedef struct Subscribers
 	Subscriber *all;
 	int count;
 	HTAB *by_topic;
-	HTAB *by_exact_pattern;
-	List *with_wildcards;
+	TopicSet *patterns;	/* those of each subscriber in turn */
+	int *pattern_owners; /* indexes into "all" */
 	TopicSubscribers *last_topic;
 	MemoryContext memory;
 } Subscribers;

@@ -29,10 +29,6 @@ CREATE FUNCTION outbox.discard(subscription text, ids uuid[])
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard';
 COMMENT ON FUNCTION outbox.discard IS 'gives up on some dead letters, and frees their keys';
 
-CREATE FUNCTION outbox.set_event_retention(keep interval)
-RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_set_event_retention';
-COMMENT ON FUNCTION outbox.set_event_retention IS 'sets how long events are kept at the least';
-
 CREATE FUNCTION outbox._backlog(subscription integer, OUT due bigint, OUT leased bigint, OUT held bigint,
 	OUT delayed bigint, OUT retrying bigint, OUT dead bigint, OUT due_since timestamptz,
 	OUT last_active timestamptz)

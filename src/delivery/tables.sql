@@ -137,12 +137,36 @@ CREATE TABLE outbox.lost_lease (
 CREATE INDEX lost_lease_by_age ON outbox.lost_lease (lost_at);
 SELECT pg_catalog.pg_extension_config_dump('outbox.lost_lease', '');
 
--- It has one row, once set_event_retention() was called.
+-- The retention of the pattern '*'.  It has one row, once that was set.
 CREATE TABLE outbox.event_policy (
 	singleton boolean PRIMARY KEY,
 	keep interval NOT NULL
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_policy', '');
+
+-- The retentions of the other patterns.
+CREATE TABLE outbox.topic_retention (
+	topics text COLLATE "C" PRIMARY KEY,
+	keep interval NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.topic_retention', '');
+
+-- When the youngest purged event of a topic was stored, while that is later than the horizon of the whole log.
+CREATE TABLE outbox.topic_horizon (
+	topic text COLLATE "C" PRIMARY KEY,
+	stored_at timestamptz NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.topic_horizon', '');
+
+-- How far purging has come, for each distinct retention; see purge.c.  Without its row a sweep starts from the beginning.
+CREATE TABLE outbox.event_sweep (
+	keep interval PRIMARY KEY,
+	high_water bigint NOT NULL,			-- with pending, its cursor
+	pending bigint[],
+	kept_from bigint,					-- the first event that it passed and had to leave
+	revisit_from bigint					-- how far it has come in looking at those again
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.event_sweep', '');
 
 CREATE TYPE outbox.message AS (
 	id uuid,

@@ -50,10 +50,17 @@ WHERE state = 'dead' AND outbox._require_monitor();
 COMMENT ON VIEW outbox.dead_letters IS 'a row for each event that has used up its attempts in a subscription';
 
 CREATE VIEW outbox.event_retention WITH (security_barrier) AS
-SELECT coalesce((SELECT keep FROM outbox.event_policy), interval '3 days') AS keep,
-	(SELECT nullif(stored_at, '-infinity') FROM outbox.event_horizon) AS horizon
+SELECT r.keep,
+	nullif(greatest((SELECT stored_at FROM outbox.event_horizon),
+		(SELECT max(stored_at) FROM outbox.topic_horizon WHERE outbox._matches(r.topics, topic))), '-infinity') AS horizon,
+	r.topics
+FROM (
+	SELECT coalesce((SELECT keep FROM outbox.event_policy), interval '3 days') AS keep, '*' AS topics
+	UNION ALL
+	SELECT keep, topics FROM outbox.topic_retention
+) r
 WHERE outbox._require_monitor();
-COMMENT ON VIEW outbox.event_retention IS 'one row: how long events are kept, and when the youngest one purged was stored';
+COMMENT ON VIEW outbox.event_retention IS 'a row for each pattern: how long its events are kept, and how far they are purged';
 
 GRANT SELECT ON outbox.subscriptions, outbox.failures, outbox.dead_letters, outbox.event_retention TO PUBLIC;
 
@@ -61,21 +68,29 @@ CREATE VIEW outbox._delivery_health (name, ok, detail, hint) AS
 WITH owed AS MATERIALIZED (
 	SELECT name, backlog, date_trunc('second', oldest_age) AS age, dead,
 		oldest_age > interval '15 minutes' AS is_old,
-		oldest_age > (SELECT least(keep, '1 day') FROM outbox.event_retention) AND
+		oldest_age > (SELECT least(keep, '1 day') FROM outbox.event_retention WHERE topics = '*') AND
 			statement_timestamp() - coalesce(last_active, created_at) >
-				(SELECT least(keep, '1 day') FROM outbox.event_retention) AS is_idle
+				(SELECT least(keep, '1 day') FROM outbox.event_retention WHERE topics = '*') AS is_idle
 	FROM outbox.subscriptions
 ),
--- Both ends of the log: what was just published, and what is purged next.
+-- Both ends of the log: what was just published, and what purging has left.
 topic AS MATERIALIZED (
-	(SELECT topic FROM outbox.event ORDER BY position LIMIT 100000)
-	UNION
-	(SELECT topic FROM outbox.event ORDER BY position DESC LIMIT 100000)
+	SELECT topic, max(position) AS position
+	FROM (
+		(SELECT topic, position FROM outbox.event ORDER BY position LIMIT 100000)
+		UNION ALL
+		(SELECT topic, position FROM outbox.event ORDER BY position DESC LIMIT 100000)
+	) ends
+	GROUP BY topic
 ),
 unmatched AS (
 	SELECT topic FROM topic
 	WHERE NOT EXISTS (
-		SELECT FROM outbox.subscription s, unnest(s.topics) AS pattern WHERE outbox._matches(pattern, topic))
+			SELECT FROM outbox.subscription s, unnest(s.topics) AS pattern WHERE outbox._matches(pattern, topic))
+		AND NOT EXISTS (SELECT FROM outbox.topic_retention r WHERE outbox._matches(r.topics, topic))
+		AND NOT EXISTS (
+			SELECT FROM outbox.former_subscription s, unnest(s.topics) AS pattern
+			WHERE position <= s.last_position AND outbox._matches(pattern, topic))
 	ORDER BY topic COLLATE "C" LIMIT 10
 )
 SELECT 'event_sequence', problem IS NULL,
@@ -93,7 +108,7 @@ UNION ALL
 SELECT 'idle_subscription', count(*) = 0,
 	coalesce(string_agg(format('%s is not being read and is owed %s', to_json(name), backlog), '; ' ORDER BY name),
 		'no idle subscription holds events back'),
-	'Purging stops at the first event that it is owed. Start its workers, or remove it with outbox.unsubscribe().'
+	'The events that it is owed are never purged. Start its workers, or remove it with outbox.unsubscribe().'
 FROM owed WHERE is_idle
 UNION ALL
 SELECT 'dead_letters', count(*) = 0,
@@ -103,6 +118,7 @@ FROM owed WHERE dead > 0
 UNION ALL
 SELECT 'unmatched_events', count(*) = 0,
 	coalesce('no subscription matches ' || string_agg(to_json(topic)::text, ', '), 'every topic has a subscription'),
-	'These events will be purged unread. Correct the topic, or cover it with outbox.subscribe().'
+	'These events are kept for good. Cover the topic with outbox.subscribe(), or let them go by giving it a retention '
+	'with outbox.set_event_retention().'
 FROM unmatched;
 COMMENT ON VIEW outbox._delivery_health IS 'internal: the rows of outbox.health about events and subscriptions';

@@ -1,6 +1,6 @@
 /*
  * horizon.c
- *	  How far the log has been purged.
+ *	  What the log remembers of the events that were purged from it.
  */
 #include "postgres.h"
 
@@ -8,17 +8,10 @@
 #include "core/store.h"
 #include "events/horizon.h"
 
-enum
-{
-	HORIZON_SINGLETON,
-	HORIZON_HIGH_WATER,
-	HORIZON_PENDING,
-	HORIZON_KEPT_FROM,
-	HORIZON_REVISIT_FROM,
-	HORIZON_STORED_AT,
-	HORIZON_COLUMNS
-};
+#define HORIZON_POSITION 1
+#define HORIZON_STORED_AT 5
 
+/* Read through the store, since a connection's first publish needs it. */
 static TableDef horizon_table = {"event_horizon", "bool int8 _int8 int8 int8 timestamptz", {"event_horizon_pkey"}};
 
 LogHorizon
@@ -31,25 +24,18 @@ horizon_read(void)
 	store_open(&store, &horizon_table, AccessShareLock);
 	store_scan_begin(&scan, &store, 0, NULL, NULL, 0);
 	if (store_scan_next(&scan, ForwardScanDirection))
-	{
-		horizon.cursor = cursor_decode(scan.values[HORIZON_HIGH_WATER],
-									   scan.nulls[HORIZON_PENDING] ? (Datum) 0 : scan.values[HORIZON_PENDING]);
-		horizon.kept_from = scan.nulls[HORIZON_KEPT_FROM] ? 0 : DatumGetInt64(scan.values[HORIZON_KEPT_FROM]);
-		horizon.revisit_from = scan.nulls[HORIZON_REVISIT_FROM] ? 0 : DatumGetInt64(scan.values[HORIZON_REVISIT_FROM]);
-		horizon.stored_at = DatumGetTimestampTz(scan.values[HORIZON_STORED_AT]);
-	}
+		horizon = (LogHorizon){DatumGetInt64(scan.values[HORIZON_POSITION]),
+							   DatumGetTimestampTz(scan.values[HORIZON_STORED_AT])};
 	store_scan_end(&scan);
 	store_close(&store);
 	return horizon;
 }
 
 void
-horizon_write(const LogHorizon *horizon)
+log_horizon_raise(const LogHorizon *horizon)
 {
-	sql_run("INSERT INTO outbox.event_horizon VALUES (true, $1, $2, nullif($3, 0), nullif($4, 0), $5)"
-			" ON CONFLICT (singleton) DO UPDATE SET high_water = $1, pending = $2, kept_from = nullif($3, 0),"
-			" revisit_from = nullif($4, 0), stored_at = $5",
-			SQL_INT8(horizon->cursor.high_water),
-			sql_pointer_arg(INT8ARRAYOID, DatumGetPointer(cursor_encode_pending(&horizon->cursor))),
-			SQL_INT8(horizon->kept_from), SQL_INT8(horizon->revisit_from), SQL_TIME(horizon->stored_at));
+	sql_run("INSERT INTO outbox.event_horizon AS known (singleton, high_water, stored_at) VALUES (true, $1, $2)"
+			" ON CONFLICT (singleton) DO UPDATE"
+			" SET high_water = greatest(known.high_water, $1), stored_at = greatest(known.stored_at, $2)",
+			SQL_INT8(horizon->position), SQL_TIME(horizon->stored_at));
 }

@@ -119,7 +119,7 @@ position_take(Store *log)
 	if (log_checked_in != compat_local_xid())
 	{
 		if (highest_used < 0)
-			highest_used = horizon_read().cursor.high_water;
+			highest_used = horizon_read().position;
 		highest_used = log_highest_position(log, highest_used);
 		log_checked_in = compat_local_xid();
 	}
@@ -229,7 +229,7 @@ outbox_sequence_problem(PG_FUNCTION_ARGS)
 	access_require(CAP_MONITOR, NULL);
 	resolve_sequence();
 	store_open(&log, &event_table, AccessShareLock);
-	in_use = log_highest_position(&log, horizon_read().cursor.high_water);
+	in_use = log_highest_position(&log, horizon_read().position);
 	store_close(&log);
 
 	problem = settings_problem();

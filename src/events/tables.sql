@@ -25,14 +25,14 @@ SELECT pg_catalog.pg_extension_config_dump('outbox.event_position', '');
 CREATE TYPE outbox._gate AS ();
 COMMENT ON TYPE outbox._gate IS 'internal: locked between taking a position and storing its event';
 
--- How far purging has come.  It has one row, from the first purge on.
+-- What the log remembers of purged events; see horizon.h.  It has one row, from the first purge on.
 CREATE TABLE outbox.event_horizon (
 	singleton boolean PRIMARY KEY,
-	high_water bigint NOT NULL,			-- with pending, purging's own cursor
-	pending bigint[],
-	kept_from bigint,					-- the first event that it passed and had to leave
-	revisit_from bigint,				-- how far it has come in looking at those again
-	stored_at timestamptz NOT NULL		-- of the youngest event purged
+	high_water bigint NOT NULL,			-- no purged event had a higher position
+	pending bigint[],					-- these three are unused, and stay so that a dump of 0.1.0 loads
+	kept_from bigint,
+	revisit_from bigint,
+	stored_at timestamptz NOT NULL		-- events of any topic that were stored up to then may be gone
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_horizon', '');
 

@@ -35,6 +35,7 @@ typedef struct HashedPattern
 {
 	const text *pattern;
 	uint32 hash;
+	int index;
 	struct HashedPattern *next; /* in its bucket */
 } HashedPattern;
 
@@ -129,16 +130,19 @@ topic_set_create(const Datum *patterns, int npatterns)
 		uint32 hash = hash_part(pattern, anchor);
 		HashedPattern **bucket = &set->buckets[hash & (set->nbuckets - 1)];
 
-		hashed[i] = (HashedPattern){pattern, hash, *bucket};
+		hashed[i] = (HashedPattern){pattern, hash, i, *bucket};
 		*bucket = &hashed[i];
 		add_anchor(set, anchor);
 	}
 	return set;
 }
 
-/* Adds to "steps" one for each hash that it computes and each pattern that it tries. */
+/*
+ * Adds to "steps" one for each hash that it computes and each pattern that it tries.  It stops at the first match,
+ * unless there is a list "found" to add all their indexes to.
+ */
 static bool
-search_by_anchor(const TopicSet *set, const text *topic, int *steps)
+search_by_anchor(const TopicSet *set, const text *topic, int *steps, List **found)
 {
 	for (int i = 0; i < set->nanchors; i++)
 	{
@@ -153,8 +157,11 @@ search_by_anchor(const TopicSet *set, const text *topic, int *steps)
 			if (entry->hash != hash)
 				continue;
 			++*steps;
-			if (name_matches(entry->pattern, topic))
+			if (!name_matches(entry->pattern, topic))
+				continue;
+			if (found == NULL)
 				return true;
+			*found = lappend_int(*found, entry->index);
 		}
 	}
 	return false;
@@ -189,8 +196,35 @@ topic_set_matches(TopicSet *set, const text *topic)
 	}
 	if (cached != NULL)
 		return cached->matches;
-	matches = search_by_anchor(set, topic, &steps);
+	matches = search_by_anchor(set, topic, &steps, NULL);
 	if (steps > CACHE_AFTER_STEPS)
 		cache_answer(set, topic, matches);
 	return matches;
+}
+
+List *
+topic_set_find(const TopicSet *set, const text *topic)
+{
+	List *found = NIL;
+	int steps = 0;
+
+	if (set->npatterns <= FEW_PATTERNS)
+	{
+		for (int i = 0; i < set->npatterns; i++)
+		{
+			if (name_matches((const text *) DatumGetPointer(set->patterns[i]), topic))
+				found = lappend_int(found, i);
+		}
+		return found;
+	}
+
+	/* A topic that begins as it ends finds a pattern under both anchors. */
+	(void) search_by_anchor(set, topic, &steps, &found);
+	list_sort(found, list_int_cmp);
+	for (int i = list_length(found) - 1; i > 0; i--)
+	{
+		if (list_nth_int(found, i) == list_nth_int(found, i - 1))
+			found = list_delete_nth_cell(found, i);
+	}
+	return found;
 }

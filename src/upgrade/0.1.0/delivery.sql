@@ -58,6 +58,28 @@ CREATE TABLE outbox.delayed (
 ) WITH (vacuum_truncate = false);
 SELECT pg_catalog.pg_extension_config_dump('outbox.delayed', '');
 
+CREATE TABLE outbox.topic_retention (
+	topics text COLLATE "C" PRIMARY KEY,
+	keep interval NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.topic_retention', '');
+
+CREATE TABLE outbox.topic_horizon (
+	topic text COLLATE "C" PRIMARY KEY,
+	stored_at timestamptz NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.topic_horizon', '');
+
+CREATE TABLE outbox.event_sweep (
+	keep interval PRIMARY KEY,
+	high_water bigint NOT NULL,
+	pending bigint[],
+	kept_from bigint,
+	revisit_from bigint
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.event_sweep', '');
+
+DROP FUNCTION outbox.set_event_retention;
 DROP FUNCTION outbox.subscribe, outbox.alter_subscription, outbox.seek, outbox.redrive(text), outbox.redrive(text, uuid[]);
 
 -- The view goes on existing, since users' objects may depend on it, but must let go of the function first.
