@@ -16,6 +16,7 @@
 #include "access/xact.h"
 #include "core/testing.h"
 #include "core/transaction.h"
+#include "core/version.h"
 #include "saga/replies.h"
 #include "saga/runner.h"
 #include "saga/sweep.h"
@@ -142,7 +143,15 @@ sweep_continue(TimerQueue queue)
 	ErrorData *error = try_transaction(find_batch, sweep);
 
 	if (error != NULL)
-		ReThrowError(error);
+	{
+		/* It is no fault that the extension was dropped. */
+		if (extension_is_updated())
+			ereport(WARNING,
+					(errcode(error->sqlerrcode),
+					 errmsg("outbox could not look for sagas that are due: %s", error->message),
+					 errhint("It will try again.")));
+		return false;
+	}
 	sweep->overhead += GetCurrentTimestamp() - began;
 	if (sweep->count > 0 && (!run_batch(sweep) || sweep->count == BATCH))
 		return true;
