@@ -12,10 +12,20 @@ from workload import ACCOUNTS, Consumer, Leaser, Payer, SagaStarter, TryConfirmC
 
 OPENING_BALANCE = 1000
 
+
+def saga_step(name, action, compensation=None):
+    return {'name': name, 'action': action, 'compensation': compensation, 'timeout': '2s', 'attempts': 100}
+
+
 SAGA = [
-    {'name': 'withdraw', 'action': {'function': 'public.withdraw'}, 'compensation': {'function': 'public.refund'}},
-    {'name': 'deposit', 'action': {'topic': 'command.partner'}, 'compensation': {'topic': 'command.partner'}},
-    {'name': 'approve', 'action': {'function': 'public.approve'}},
+    saga_step('withdraw', {'function': 'public.withdraw'}, {'function': 'public.refund'}),
+    {'parallel': [
+        saga_step('deposit', {'topic': 'command.partner'}, {'topic': 'command.partner'}),
+        saga_step('notify', {'topic': 'command.home'}, {'topic': 'command.home'}),
+        saga_step('record', {'function': 'public.record'}, {'function': 'public.record'}),
+        {'name': 'pause', 'sleep': '10ms'},
+        {'name': 'review', 'await': 'review', 'timeout': '2s'}]},
+    saga_step('approve', {'function': 'public.approve'}),
 ]
 
 # name: topics, lanes
@@ -142,8 +152,7 @@ class Bank:
         options = ', '.join(f"{name} '{value}'" for name, value in self.partner.address.items())
         self.home.query(f'CREATE SERVER partner FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({options});'
                         "CREATE USER MAPPING FOR postgres SERVER partner OPTIONS (user 'postgres')")
-        self.home.query("SELECT outbox.define_saga('transfer', %s::jsonb)",
-                        json.dumps([{**step, 'timeout': '2s', 'attempts': 100} for step in SAGA]))
+        self.home.query("SELECT outbox.define_saga('transfer', %s::jsonb)", json.dumps(SAGA))
         for relay in self.relays:
             relay.start()
         for actor in self.producers + self.consumers:

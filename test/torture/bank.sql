@@ -89,13 +89,18 @@ BEGIN
 	RETURN verdict <> 'refused';
 END $$;
 
--- The saga: withdraw at home, deposit at the partner, approve at home.  "refused_at" names a step that says no.
+-- The saga withdraws at home, and then in parallel deposits at the partner, notifies, records, pauses and awaits a
+-- review.  Last it approves.  "refused_at" names a step that says no.
 
 CREATE FUNCTION withdraw(command jsonb) RETURNS jsonb LANGUAGE sql AS
 $$ SELECT public.post(command->'input', 'withdraw', 'from', -1) $$;
 
 CREATE FUNCTION refund(command jsonb) RETURNS jsonb LANGUAGE sql AS
 $$ SELECT public.post(command->'input', 'refund', 'from', 1) $$;
+
+CREATE FUNCTION record(command jsonb) RETURNS jsonb LANGUAGE sql AS $$
+	SELECT public.post(command->'input', CASE command->>'phase' WHEN 'action' THEN 'record' ELSE 'undo record' END, 'from', 0)
+$$;
 
 CREATE FUNCTION approve(command jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
@@ -105,16 +110,20 @@ BEGIN
 	RETURN 'true';
 END $$;
 
-CREATE FUNCTION deposit(command jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION obey_saga(command jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+	step text := command->>'step';
+	side text := CASE step WHEN 'deposit' THEN 'to' ELSE 'from' END;
+	sign int := (step = 'deposit')::int;
 BEGIN
-	IF outbox.saga_enter('deposit', command) <> 'apply' THEN
+	IF outbox.saga_enter(step, command) <> 'apply' THEN
 		RETURN;
 	ELSIF command->>'phase' = 'compensation' THEN
-		PERFORM outbox.saga_leave('deposit', command, true, post(command->'input', 'take back', 'to', -1));
-	ELSIF command->'input'->>'refused_at' = 'deposit' THEN
-		PERFORM outbox.saga_leave('deposit', command, false);
+		PERFORM outbox.saga_leave(step, command, true, post(command->'input', 'undo ' || step, side, -sign));
+	ELSIF command->'input'->>'refused_at' = step THEN
+		PERFORM outbox.saga_leave(step, command, false);
 	ELSE
-		PERFORM outbox.saga_leave('deposit', command, true, post(command->'input', 'deposit', 'to', 1));
+		PERFORM outbox.saga_leave(step, command, true, post(command->'input', step, side, sign));
 	END IF;
 END $$;
 
@@ -126,7 +135,7 @@ BEGIN
 	FOR m IN SELECT * FROM outbox.consume('commands', 10) LOOP
 		seen := seen + 1;
 		IF m.payload ? 'saga_id' THEN
-			PERFORM deposit(m.payload);
+			PERFORM obey_saga(m.payload);
 		ELSE
 			PERFORM outbox.reply(m.payload, tcc_phase(m.payload->>'phase', m.payload->>'branch_id',
 				m.payload->'params', (m.payload->>'issued_at')::timestamptz));

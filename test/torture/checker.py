@@ -1,6 +1,7 @@
 """Reads the whole history of a bank at rest.  Each check yields a line for each violation."""
 import re
 from collections import Counter, defaultdict
+from itertools import combinations
 from typing import NamedTuple
 
 import psycopg
@@ -11,6 +12,9 @@ from workload import ACCOUNTS
 EXACT_CHANNELS = ('process', 'consume', 'receive')
 CHANNELS = EXACT_CHANNELS + ('lease', 'webhook')
 
+# The steps of the saga's parallel group that leave a ledger row.
+GROUP = ('deposit', 'notify', 'record')
+
 # For each kind of operation and recorded outcome, the sets of ledger legs that it may leave.
 LEGS = {
     ('payment', None): [{'debit', 'credit'}],
@@ -19,9 +23,17 @@ LEGS = {
     ('tcc', 'commit'): [{'try from', 'confirm from', 'try to', 'confirm to'}],
     ('tcc', 'abort'): [set(), {'try from', 'cancel from'}, {'try to', 'cancel to'},
                        {'try from', 'cancel from', 'try to', 'cancel to'}],
-    ('saga', 'completed'): [{'withdraw', 'deposit'}],
-    ('saga', 'compensated'): [set(), {'withdraw', 'refund'}, {'withdraw', 'deposit', 'take back', 'refund'}],
+    ('saga', 'completed'): [{'withdraw', *GROUP}],
+    ('saga', 'compensated'): [set(), *({'withdraw', 'refund', *worked, *(f'undo {leg}' for leg in worked)}
+                                       for size in range(len(GROUP) + 1) for worked in combinations(GROUP, size))],
 }
+
+SIGNALS = """
+    SELECT s.key, (t.result ->> 'number')::bigint, h.signals
+    FROM outbox.sagas s JOIN outbox.saga_steps t ON t.saga_id = s.id AND t.name = 'review'
+        JOIN (SELECT saga_id, count(*) AS signals FROM outbox.saga_history WHERE event = 'signalled' GROUP BY 1) h
+            ON h.saga_id = s.id
+"""
 
 BTREE_INDEXES = """
     SELECT c.oid::regclass::text FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am a ON a.oid = c.relam
@@ -68,6 +80,12 @@ class History:
         # What a client should have been told.
         self.results = {**self.outcomes, **{key: saga_id for key, _, saga_id in sagas},
                         **{e.operation: e.event_id for e in self.ledger.values() if e.leg == 'debit'}}
+
+        # A signal that was taken must be in the history, once.  If its step then worked, it is the step's result.
+        for key, number, signals in bank.home.query(SIGNALS):
+            operation = f'review of {key}'
+            told = self.journal.answers.get(operation, [None])[0]
+            self.results[operation] = (number or told) if signals == 1 else f'signalled {signals} times'
 
 
 def no_committed_event_is_missing(history):

@@ -21,7 +21,7 @@ def make_order(seed, operation):
     is_busy_account = dice.random() < 0.5
     return {'operation': operation, 'from': dice.randrange(5 if is_busy_account else ACCOUNTS),
             'to': ACCOUNTS + dice.randrange(ACCOUNTS), 'amount': dice.randint(1, 99), 'flaky': dice.random() < 0.05,
-            'refused_at': dice.choice([None, None, 'deposit', 'approve'])}
+            'refused_at': dice.choice([None, None, None, 'deposit', 'notify', 'review', 'approve'])}
 
 
 class Actor:
@@ -175,6 +175,13 @@ class SagaStarter(Actor):
         saga_id = self.home.commit("SELECT outbox.start_saga('transfer', %s, %s)", order['operation'], order)
         self.journal.answers[order['operation']].append(str(saga_id))
         self.count = max(self.count, number + 1)
+
+        # Without its signal the review times out.  Each signal has a result of its own, and only one may count.
+        if self.chance(0.95):
+            signal = {'number': self.dice.getrandbits(48)}
+            if self.home.commit("SELECT outbox.signal_saga('transfer', %s, 'review', %s, %s)",
+                                order['operation'], order['refused_at'] != 'review', signal):
+                self.journal.answers[f"review of {order['operation']}"].append(signal['number'])
         if self.chance(0.1):
             self.home.commit("SELECT outbox.cancel_saga(%s, 'second thoughts')", saga_id, allow=('OB006',))
         return True
