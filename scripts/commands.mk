@@ -25,7 +25,7 @@ demo:
 
 psql:
 	@$(call need,build)
-	@scripts/sandbox plain scripts/with-cluster --preload psql
+	@scripts/sandbox plain scripts/with-cluster --worker psql
 
 bench:
 	@$(call need,build test bench sink-libraries sinks)

@@ -14,6 +14,7 @@
 #include "core/invalidation.h"
 #include "core/names.h"
 #include "core/store.h"
+#include "core/task.h"
 #include "core/version.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -112,6 +113,8 @@ access_has(Capability capability, const text *name)
 {
 	ListCell *cell;
 
+	/* Every call comes through here, and after a restart any call starts maintenance. */
+	task_wake(WORK_ROUTINE, DUE_NOW);
 	if (!cached.valid || cached.role != GetUserId())
 		load_grants(GetUserId());
 	if (cached.patterns[CAP_ADMIN] != NIL)

@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "core/invalidation.h"
 #include "core/store.h"
+#include "core/task.h"
 #include "core/version.h"
 #include "nodes/execnodes.h"
 #include "storage/lmgr.h"
@@ -38,6 +39,9 @@ require_writable(const char *function)
 				 errmsg("cannot execute outbox.%s() in a read-only transaction", function),
 				 errhint("Call it in a read-write transaction on the primary.")));
 	PreventCommandIfParallelMode(function);
+
+	/* Whatever is written has to be purged one day. */
+	task_wake(WORK_ROUTINE, DUE_NOW);
 }
 
 static Oid

@@ -112,8 +112,11 @@ void
 procedure_end(void)
 {
 	/* The level can be chosen only before a transaction's first snapshot. */
-	SPI_commit();
-	XactIsoLevel = caller_isolation;
+	if (XactIsoLevel != caller_isolation)
+	{
+		SPI_commit();
+		XactIsoLevel = caller_isolation;
+	}
 	SPI_finish();
 }
 

@@ -33,7 +33,7 @@ extern ErrorData *rehearse_deferred_constraints(void);
  * the current memory context outlives commits, no snapshot is active, and
  * every transaction is READ COMMITTED.  procedure_begin() commits, so detoast
  * the arguments first.  A background worker passes a NULL fcinfo.
- * procedure_end() commits too, and gives the caller its isolation level back.
+ * procedure_end() gives the caller its isolation level back, and may commit.
  */
 extern void procedure_begin(FunctionCallInfo fcinfo, const char *name);
 extern void procedure_commit(void);

@@ -1,10 +1,12 @@
 /*
  * launcher.c
- *	  The background process that gives each database a maintenance worker.
+ *	  The background process that gives a database its maintenance worker.
  *
- * Only a process connected to a database can tell whether it has the extension,
- * so every database gets a worker now and then, which leaves at once if there is
- * nothing for it.  When workers run short the databases take turns.
+ * It is connected to no database, so it is never in the way of one.  It starts a
+ * worker when a commit asks for one, or at the time that the last worker named.
+ * It replaces a worker that fails, ends one whose database is wanted alone, and
+ * shares outbox.max_workers among the databases.  Unless the library is
+ * preloaded, the first call starts it, and it ends when no database needs it.
  */
 #include "postgres.h"
 
@@ -12,133 +14,56 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "core/testing.h"
-#include "core/transaction.h"
+#include "core/backoff.h"
 #include "core/compat.h"
-#include "maintenance/launcher.h"
-#include "maintenance/maintain.h"
-#include "maintenance/worker.h"
-#include "postmaster/bgworker.h"
+#include "core/transaction.h"
+#include "maintenance/background.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/shmem.h"
 #include "tcop/tcopprot.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
-#define DEFAULT_WORKERS 4
+/* How often it looks at running workers, and with none, for new databases. */
 #define TICK_MS 100
-#define RESTART_SECONDS 1
+#define LONGEST_PAUSE_MS 1000
 
 /* A worker keeps its database this long before it must make room for another. */
-#define TURN_MS 500
+#define SHORTEST_STAY_MS 500
 
 /* DROP DATABASE and its kin wait five seconds for other sessions to leave. */
 #define EVICTION_MS 2000
 
 #define FIRST_RETRY_MS 1000
-#define REVISIT_MS 45000
+#define LAST_RETRY_MS 45000
 
 /* pg_database.datconnlimit after an interrupted DROP DATABASE; older headers have no name for it. */
 #define HALF_DROPPED (-2)
 
 typedef struct Database
 {
-	Oid oid;	 /* the hash key */
-	bool listed; /* it takes connections, and is no template */
-	bool has_worker;
-	bool look_again; /* what its worker finds may be out of date */
-	int64 due_ms;	 /* when it should next get a worker */
-	int retry_ms;
-} Database;
+	Oid oid; /* the hash key */
+	Oid owner;
+	bool listed;			/* it takes connections, and is no template */
+	bool has_work;			/* a commit has asked for its next worker */
+	TimestampTz due_at;		/* when it should next get a worker, or DT_NOEND */
+	TimestampTz not_before; /* after a worker that failed or was of no use */
+	int failures;			/* in a row, of workers that had only just started */
 
-typedef struct Worker
-{
-	Database *database; /* NULL if this one is not in use */
-	BackgroundWorkerHandle *handle;
-	int64 started_ms;
-	int64 unopposed_ms; /* when last nobody was waiting to have its database alone */
-} Worker;
+	ChildWorker worker;
+	bool is_leaving;
+	TimestampTz started_at;
+	TimestampTz unopposed_at; /* when last nobody was waiting to have the database alone */
+} Database;
 
 PGDLLEXPORT void outbox_launcher_main(Datum arg);
 
-WorkerState *worker_state = NULL;
-bool worker_enabled = true;
-
-static int max_workers = DEFAULT_WORKERS;
-static void (*previous_shmem_request)(void);
-static shmem_startup_hook_type previous_shmem_startup;
-
 static HTAB *databases;
 static bool databases_changed = true;
-
-/* In step with worker_state->slots. */
-static Worker workers[MAX_WORKERS];
-
-static void
-request_shared_memory(void)
-{
-	if (previous_shmem_request != NULL)
-		previous_shmem_request();
-	RequestAddinShmemSpace(sizeof(WorkerState));
-}
-
-static void
-attach_shared_memory(void)
-{
-	bool found;
-
-	if (previous_shmem_startup != NULL)
-		previous_shmem_startup();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	worker_state = ShmemInitStruct("outbox workers", sizeof(WorkerState), &found);
-	if (!found)
-	{
-		pg_atomic_init_u32(&worker_state->installations, 0);
-		for (int i = 0; i < MAX_WORKERS; i++)
-			pg_atomic_init_u32(&worker_state->slots[i].leave, 0);
-	}
-	LWLockRelease(AddinShmemInitLock);
-}
-
-/* Neither kind of process starts on a standby before it is promoted. */
-static BackgroundWorker
-describe_process(const char *name, const char *function, int restart_seconds)
-{
-	BackgroundWorker process = {
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = restart_seconds,
-		.bgw_library_name = "outbox",
-	};
-
-	strlcpy(process.bgw_name, name, sizeof(process.bgw_name));
-	strlcpy(process.bgw_type, name, sizeof(process.bgw_type));
-	strlcpy(process.bgw_function_name, function, sizeof(process.bgw_function_name));
-	return process;
-}
-
-void
-launcher_init(void)
-{
-	BackgroundWorker launcher = describe_process("outbox launcher", "outbox_launcher_main", RESTART_SECONDS);
-
-	DefineCustomBoolVariable("outbox.maintenance_worker",
-							 "Whether a background worker maintains the database, when the library is preloaded.",
-							 NULL, &worker_enabled, true, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("outbox.max_workers",
-							"How many databases are maintained at the same time.",
-							NULL, &max_workers, DEFAULT_WORKERS, 0, MAX_WORKERS, PGC_SIGHUP, 0, NULL, NULL, NULL);
-	if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade)
-		return;
-
-	compat_hook_shmem_request(request_shared_memory, previous_shmem_request);
-	previous_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_shared_memory;
-	RegisterBackgroundWorker(&launcher);
-}
+static int nworkers = 0;
 
 static void
 note_database_change(Datum arg, int cache, uint32 hash)
@@ -146,55 +71,118 @@ note_database_change(Datum arg, int cache, uint32 hash)
 	databases_changed = true;
 }
 
-static void
-list_databases(void)
+static List *
+all_databases(void)
 {
-	Relation catalog = table_open(DatabaseRelationId, AccessShareLock);
-	TableScanDesc scan;
-	HeapTuple tuple;
+	List *all = NIL;
 	HASH_SEQ_STATUS each;
 	Database *database;
 
-	databases_changed = false;
 	hash_seq_init(&each, databases);
 	while ((database = hash_seq_search(&each)) != NULL)
+		all = lappend(all, database);
+	return all;
+}
+
+static void
+ask_to_leave(Database *database)
+{
+	if (database->worker.handle == NULL)
+		return;
+	mailbox_ask_to_leave(database->worker.mailbox);
+	database->is_leaving = true;
+}
+
+static void
+make_due(Database *database)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	database->due_at = Min(database->due_at, now);
+}
+
+static void
+list_database(Form_pg_database row)
+{
+	bool known;
+	Database *database = hash_search(databases, &row->oid, HASH_ENTER, &known);
+
+	if (!known)
 	{
-		if (!database->listed && !database->has_worker)
+		*database = (Database){.oid = row->oid, .due_at = DT_NOEND};
+		if (background_is_preloaded())
+			make_due(database);
+	}
+
+	/* A worker can be signalled by the role that owned its database when it started. */
+	if (database->owner != row->datdba)
+		ask_to_leave(database);
+	database->owner = row->datdba;
+	database->listed = true;
+}
+
+static void
+list_databases(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Relation catalog;
+	TableScanDesc scan;
+	HeapTuple tuple;
+	ListCell *cell;
+
+	StartTransactionCommand();
+	databases_changed = false;
+	foreach(cell, all_databases())
+	{
+		Database *database = lfirst(cell);
+
+		if (!database->listed && database->worker.handle == NULL)
 			hash_search(databases, &database->oid, HASH_REMOVE, NULL);
 		else
 			database->listed = false;
 	}
 
+	catalog = table_open(DatabaseRelationId, AccessShareLock);
 	scan = table_beginscan_catalog(catalog, 0, NULL);
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_database row = (Form_pg_database) GETSTRUCT(tuple);
-		bool known;
 
-		if (!row->datallowconn || row->datistemplate || row->datconnlimit == HALF_DROPPED)
-			continue;
-		database = hash_search(databases, &row->oid, HASH_ENTER, &known);
-		if (!known)
-			*database = (Database){.oid = row->oid, .due_ms = monotonic_ms()};
-		database->listed = true;
+		if (row->datallowconn && !row->datistemplate && row->datconnlimit != HALF_DROPPED)
+			list_database(row);
 	}
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
 }
 
-/* A database that had no use for a worker may have one now. */
+/* The requests are taken before the databases are listed, so that each names a database that the list has. */
 static void
-revisit_databases(void)
+read_requests(void)
 {
-	int64 now = monotonic_ms();
-	HASH_SEQ_STATUS each;
-	Database *database;
+	bool lost;
+	List *requests = launcher_take_requests(&lost);
+	ListCell *cell;
 
-	hash_seq_init(&each, databases);
-	while ((database = hash_seq_search(&each)) != NULL)
+	AcceptInvalidationMessages();
+	if (databases_changed)
+		list_databases();
+	foreach(cell, requests)
 	{
-		database->due_ms = Min(database->due_ms, now);
-		database->look_again = true;
+		const WorkerRequest *request = lfirst(cell);
+		Database *database = hash_search(databases, &request->database, HASH_FIND, NULL);
+
+		if (database == NULL)
+			continue;
+		database->has_work |= request->has_work;
+		if (request->has_work || database->due_at == DT_NOEND)
+			make_due(database);
+	}
+	if (lost)
+	{
+		foreach(cell, all_databases())
+			make_due(lfirst(cell));
 	}
 }
 
@@ -208,161 +196,110 @@ is_wanted_alone(const Database *database)
 	LOCKTAG tag;
 
 	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database->oid, 0);
-	if (LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		return !TEST_DISABLED("worker_eviction");
-	LockRelease(&tag, RowExclusiveLock, false);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, RowExclusiveLock, true);
 	return false;
 }
 
 static void
-ask_to_leave(int slot)
+worker_ended(Database *database, const WorkerReport *report)
 {
-	pg_atomic_write_u32(&worker_state->slots[slot].leave, 1);
-}
+	TimestampTz now = GetCurrentTimestamp();
 
-static bool
-is_leaving(int slot)
-{
-	return pg_atomic_read_u32(&worker_state->slots[slot].leave) != 0;
-}
+	nworkers--;
+	if (!report->failed || TimestampDifferenceExceeds(database->started_at, now, FIRST_RETRY_MS))
+		database->failures = 0;
+	database->has_work |= report->has_unread_mail;
+	database->due_at = Min(database->due_at, Max(report->return_at, now));
+	if (report->failed || report->has_unread_mail)
+		make_due(database);
 
-static void
-worker_ended(Worker *worker, WorkerOutcome outcome)
-{
-	Database *database = worker->database;
-	int64 now = monotonic_ms();
-	int delay = 0;
-
-	/* Back off only from a database whose workers keep failing young. */
-	if (outcome != WORKER_FAILED || now - worker->started_ms > FIRST_RETRY_MS)
-		database->retry_ms = 0;
-	if (outcome == WORKER_FAILED)
-		delay = database->retry_ms = Min(Max(database->retry_ms * 2, FIRST_RETRY_MS), REVISIT_MS);
-	else if (outcome == WORKER_TOO_EARLY)
-		delay = FIRST_RETRY_MS;
-	else if (outcome == WORKER_NOT_NEEDED && !database->look_again)
-		delay = REVISIT_MS;
-
-	database->due_ms = now + delay;
-	database->has_worker = false;
-	pfree(worker->handle);
-	worker->database = NULL;
-}
-
-static void
-watch_worker(int slot)
-{
-	Worker *worker = &workers[slot];
-	pid_t pid;
-
-	if (GetBackgroundWorkerPid(worker->handle, &pid) == BGWH_STOPPED)
-		worker_ended(worker, worker_state->slots[slot].outcome);
-	else if (worker->database->listed && !is_wanted_alone(worker->database))
-		worker->unopposed_ms = monotonic_ms();
-	else if (monotonic_ms() - worker->unopposed_ms < EVICTION_MS)
-		ask_to_leave(slot);
+	if (report->failed)
+		database->not_before =
+			TimestampTzPlusMilliseconds(now, backoff_delay(FIRST_RETRY_MS, LAST_RETRY_MS, ++database->failures));
+	else if (report->return_at == DT_NOEND)
+		database->not_before = TimestampTzPlusMilliseconds(now, FIRST_RETRY_MS);
 	else
-		TerminateBackgroundWorker(worker->handle);
+		database->not_before = TimestampTzPlusMilliseconds(database->started_at, TICK_MS);
+}
+
+static void
+watch_worker(Database *database)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	WorkerReport report;
+
+	if (child_has_ended(&database->worker, &report))
+		worker_ended(database, &report);
+	else if (database->listed && !is_wanted_alone(database))
+		database->unopposed_at = now;
+	else if (!TimestampDifferenceExceeds(database->unopposed_at, now, EVICTION_MS))
+		ask_to_leave(database);
+	else
+		TerminateBackgroundWorker(database->worker.handle);
 }
 
 /* False if outbox.max_workers or max_worker_processes leaves no room. */
 static bool
 start_worker(Database *database)
 {
-	BackgroundWorker process = describe_process("outbox worker", "outbox_worker_main", BGW_NEVER_RESTART);
-	Worker worker = {.database = database, .started_ms = monotonic_ms(), .unopposed_ms = monotonic_ms()};
-	int slot = 0;
-	MemoryContext caller;
-	bool registered;
+	bool started;
 
-	while (slot < max_workers && workers[slot].database != NULL)
-		slot++;
-	if (slot == max_workers)
+	if (nworkers >= max_workers)
+		return false;
+	started = child_start(&database->worker, MAIN_WORKER, database->oid, database->owner);
+
+	/* With even one worker the databases share it, and each is still maintained. */
+	note_lack_of_processes(!started && nworkers == 0);
+	if (!started)
 		return false;
 
-	worker_state->slots[slot].database = database->oid;
-	worker_state->slots[slot].outcome = WORKER_FAILED;
-	pg_atomic_write_u32(&worker_state->slots[slot].leave, 0);
-	process.bgw_main_arg = Int32GetDatum(slot);
-	process.bgw_notify_pid = MyProcPid;
-
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	registered = RegisterDynamicBackgroundWorker(&process, &worker.handle);
-	MemoryContextSwitchTo(caller);
-	if (registered)
-	{
-		workers[slot] = worker;
-		database->has_worker = true;
-		database->look_again = false;
-	}
-	return registered;
+	/* This has the worker stay for a while, where one that comes only to purge leaves at once. */
+	if (database->has_work)
+		mailbox_put(database->worker.mailbox, WORK_ROUTINE, DUE_NOW);
+	nworkers++;
+	database->has_work = database->is_leaving = false;
+	database->due_at = DT_NOEND;
+	database->started_at = database->unopposed_at = GetCurrentTimestamp();
+	return true;
 }
 
 static int
 compare_due(const ListCell *a, const ListCell *b)
 {
-	int64 a_due = ((const Database *) lfirst(a))->due_ms;
-	int64 b_due = ((const Database *) lfirst(b))->due_ms;
-
-	return (a_due > b_due) - (a_due < b_due);
-}
-
-/* Those that have waited longest come first. */
-static List *
-waiting_databases(void)
-{
-	int64 now = monotonic_ms();
-	List *waiting = NIL;
-	HASH_SEQ_STATUS each;
-	Database *database;
-
-	hash_seq_init(&each, databases);
-	while ((database = hash_seq_search(&each)) != NULL)
-	{
-		if (database->listed && !database->has_worker && database->due_ms <= now)
-			waiting = lappend(waiting, database);
-	}
-	list_sort(waiting, compare_due);
-	return waiting;
+	return timestamp_cmp_internal(((const Database *) lfirst(a))->due_at, ((const Database *) lfirst(b))->due_at);
 }
 
 /* Sees that as many workers are leaving as there are databases without one. */
 static void
-make_room(int needed)
+make_room(List *served, int needed)
 {
-	int64 now = monotonic_ms();
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
 
-	for (int slot = 0; slot < MAX_WORKERS; slot++)
+	foreach(cell, served)
+		needed -= ((const Database *) lfirst(cell))->is_leaving;
+	foreach(cell, served)
 	{
-		if (workers[slot].database != NULL && is_leaving(slot))
-			needed--;
-	}
-	for (int slot = 0; slot < MAX_WORKERS && needed > 0; slot++)
-	{
-		if (workers[slot].database != NULL && !is_leaving(slot) && now - workers[slot].started_ms >= TURN_MS)
+		Database *database = lfirst(cell);
+
+		if (needed > 0 && !database->is_leaving &&
+			TimestampDifferenceExceeds(database->started_at, now, SHORTEST_STAY_MS))
 		{
-			ask_to_leave(slot);
+			ask_to_leave(database);
 			needed--;
 		}
 	}
 }
 
+/* Those that have waited longest come first. */
 static void
-tick(void)
+start_workers(List *waiting, List *served)
 {
-	List *waiting;
 	ListCell *cell;
 
-	StartTransactionCommand();
-	if (databases_changed)
-		list_databases();
-	for (int slot = 0; slot < MAX_WORKERS; slot++)
-	{
-		if (workers[slot].database != NULL)
-			watch_worker(slot);
-	}
-
-	waiting = waiting_databases();
+	list_sort(waiting, compare_due);
 	foreach(cell, waiting)
 	{
 		/* Having got the lock, look whether the command that held it dropped the database. */
@@ -370,43 +307,89 @@ tick(void)
 			continue;
 		AcceptInvalidationMessages();
 		if (databases_changed)
-			break;
+			return;
 		if (!start_worker(lfirst(cell)))
 		{
-			make_room(list_length(waiting) - foreach_current_index(cell));
-			break;
+			make_room(served, list_length(waiting) - foreach_current_index(cell));
+			return;
 		}
 	}
-	CommitTransactionCommand();
+}
+
+/* Returns when there is next something to do, or DT_NOEND if no database needs the launcher. */
+static TimestampTz
+tend_databases(void)
+{
+	TimestampTz next = DT_NOEND;
+	List *waiting = NIL;
+	List *served = NIL;
+	ListCell *cell;
+
+	foreach(cell, all_databases())
+	{
+		Database *database = lfirst(cell);
+		TimestampTz now;
+		TimestampTz due_at;
+
+		if (database->worker.handle != NULL)
+			watch_worker(database);
+		now = GetCurrentTimestamp();
+		due_at = Max(database->due_at, database->not_before);
+		if (database->worker.handle != NULL)
+			served = lappend(served, database);
+		else if (!database->listed || max_workers == 0)
+			continue;
+		else if (due_at <= now)
+			waiting = lappend(waiting, database);
+		else
+			next = Min(next, database->not_before > now ? database->not_before : due_at);
+	}
+	start_workers(waiting, served);
+	if (waiting != NIL || served != NIL)
+		next = Min(next, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS));
+	return next;
 }
 
 /* A worker reads its settings, those of ALTER DATABASE too, only when it connects. */
 static void
 reload(void)
 {
+	ListCell *cell;
+
 	ConfigReloadPending = false;
 	ProcessConfigFile(PGC_SIGHUP);
-	for (int slot = 0; slot < MAX_WORKERS; slot++)
-		ask_to_leave(slot);
-	revisit_databases();
+	foreach(cell, all_databases())
+	{
+		Database *database = lfirst(cell);
+
+		ask_to_leave(database);
+		if (background_is_preloaded() || database->started_at != 0)
+			make_due(database);
+	}
 }
 
 /* The next launcher would know nothing of them. */
 static void
 stop_workers(int code, Datum arg)
 {
-	for (int slot = 0; slot < MAX_WORKERS; slot++)
+	ListCell *cell;
+
+	foreach(cell, all_databases())
 	{
-		if (workers[slot].database != NULL)
-			TerminateBackgroundWorker(workers[slot].handle);
+		const Database *database = lfirst(cell);
+
+		if (database->worker.handle != NULL)
+			TerminateBackgroundWorker(database->worker.handle);
 	}
+	(void) launcher_unregister(true);
 }
 
+/* Returning from here ends the launcher for good.  After an error or a signal the postmaster starts it again. */
 void
 outbox_launcher_main(Datum arg)
 {
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Database)};
-	uint32 installations = 0;
+	MemoryContext tick_memory = AllocSetContextCreate(TopMemoryContext, "outbox launcher", ALLOCSET_DEFAULT_SIZES);
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
@@ -415,17 +398,24 @@ outbox_launcher_main(Datum arg)
 
 	databases = hash_create("outbox databases", 64, &control, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterSyscacheCallback(DATABASEOID, note_database_change, (Datum) 0);
+	if (!launcher_register())
+		return;
 	before_shmem_exit(stop_workers, (Datum) 0);
 	for (;;)
 	{
-		uint32 latest = pg_atomic_read_u32(&worker_state->installations);
+		TimestampTz next;
+		TimestampTz now;
 
+		MemoryContextSwitchTo(tick_memory);
 		if (ConfigReloadPending)
 			reload();
-		if (latest != installations)
-			revisit_databases();
-		installations = latest;
-		tick();
-		pause_for(TICK_MS);
+		read_requests();
+		next = tend_databases();
+		if (next == DT_NOEND && !background_is_preloaded() && launcher_unregister(false))
+			return;
+		MemoryContextReset(tick_memory);
+
+		now = GetCurrentTimestamp();
+		pause_for(TimestampDifferenceMilliseconds(now, Min(next, TimestampTzPlusMilliseconds(now, LONGEST_PAUSE_MS))));
 	}
 }

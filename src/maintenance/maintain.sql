@@ -6,7 +6,11 @@ CREATE FUNCTION outbox._old_snapshot()
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_old_snapshot';
 COMMENT ON FUNCTION outbox._old_snapshot IS 'internal: describes the oldest transaction that has held vacuum back too long';
 
--- Tells the launcher, if there is one, that this database is about to need a worker.
+CREATE FUNCTION outbox._worker_shortage()
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_worker_shortage';
+COMMENT ON FUNCTION outbox._worker_shortage IS 'internal: why the background worker cannot start, or NULL';
+
+-- Starts the background worker at commit, and has it wait if this session is a restore.
 CREATE FUNCTION outbox._announce() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_announce';
 SELECT outbox._announce();
 DROP FUNCTION outbox._announce();

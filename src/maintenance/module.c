@@ -10,8 +10,9 @@
 #include "core/settings.h"
 #include "guards/batch_guard.h"
 #include "idempotency/event_id.h"
-#include "maintenance/launcher.h"
+#include "maintenance/background.h"
 #include "maintenance/snapshots.h"
+#include "maintenance/wake.h"
 #include "tcc/tcc.h"
 #include "twophase/twophase.h"
 

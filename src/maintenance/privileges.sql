@@ -27,7 +27,7 @@ BEGIN
 		UNION ALL
 		SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', oid::regprocedure)
 		FROM pg_catalog.pg_proc
-		WHERE (tableoid, oid) IN (TABLE added) AND proname <> '_invalidate_cache'
+		WHERE (tableoid, oid) IN (TABLE added) AND proname NOT IN ('_invalidate_cache', '_skip_replicated_row')
 			AND NOT pg_catalog.has_function_privilege('public', oid, 'EXECUTE')
 	LOOP
 		EXECUTE command;

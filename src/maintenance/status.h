@@ -7,12 +7,14 @@
 
 #include "core/task.h"
 
-/* The record that maintenance runs is renewed no more often than this. */
-#define HEARTBEAT_MS 60000
+/* Records that maintenance runs. */
+extern const MaintenanceTask status_tasks[];
 
-extern const MaintenanceTask status_steps[];
+/* Whether some process has recorded that the task's last piece failed. */
+extern bool status_has_failure(const char *task);
 
-extern void status_record_failure(const char *step, const ErrorData *error);
-extern void status_clear_failure(const char *step);
+/* Give each of these a transaction of its own: its commit waits for no standby. */
+extern void status_record_failure(const char *task, const ErrorData *error);
+extern void status_clear_failure(const char *task);
 
 #endif

@@ -1,12 +1,13 @@
--- Both tables describe the server that they are on, so a dump takes none of their rows.
+-- These tables describe the server that they are on, so a dump takes none of their rows.
 
 CREATE TABLE outbox.maintenance_heartbeat (
 	only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-	at timestamptz NOT NULL
+	at timestamptz NOT NULL,
+	in_use boolean	-- whether there were sagas, global transactions or keys by then
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.maintenance_heartbeat', 'WHERE false');
 
--- A row for each step whose last turn failed.
+-- A row for each task whose last piece of work failed.
 CREATE TABLE outbox.maintenance_failure (
 	step text COLLATE "C" PRIMARY KEY,
 	since timestamptz NOT NULL,
@@ -14,3 +15,16 @@ CREATE TABLE outbox.maintenance_failure (
 	message text NOT NULL
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.maintenance_failure', 'WHERE false');
+
+-- Every dump has one row for this table, whose name sorts before the others.  So a restore checks the constraint before
+-- it loads anything else of the extension's, even with --data-only and --disable-triggers.  See obstacle.c.
+CREATE FUNCTION outbox._hold_off_worker()
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_hold_off_worker';
+COMMENT ON FUNCTION outbox._hold_off_worker IS 'internal: keeps the background worker away until this session ends';
+
+CREATE TABLE outbox._restore (
+	dumped_at timestamptz PRIMARY KEY,
+	CONSTRAINT holds_off_worker CHECK (outbox._hold_off_worker())
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox._restore',
+	'WHERE false UNION ALL SELECT pg_catalog.clock_timestamp()');

@@ -1,17 +1,32 @@
 CREATE VIEW outbox._maintenance_health (name, ok, detail, hint) AS
 SELECT 'maintenance_running',
-	coalesce(max(at) > clock_timestamp() - interval '5 minutes', false),
-	coalesce('maintenance was last seen at ' || max(at), 'maintenance has never run in this database'),
-	'Add outbox to shared_preload_libraries, or have a scheduler run CALL outbox.maintain() every minute.'
-FROM outbox.maintenance_heartbeat
+	excuse IS NOT NULL OR coalesce(seen_at > clock_timestamp() - interval '5 minutes', false),
+	coalesce(excuse, 'maintenance was last seen at ' || seen_at, 'maintenance has never run in this database'),
+	'Turn outbox.maintenance_worker on, or have a scheduler run CALL outbox.maintain() every minute.'
+FROM (SELECT max(at) FROM outbox.maintenance_heartbeat) AS heartbeat (seen_at),
+	(SELECT CASE WHEN EXISTS (SELECT FROM outbox._replicated_table)
+		THEN 'maintenance sleeps while logical replication writes the extension''s tables' END) AS subscriber (excuse)
+UNION ALL
+SELECT 'maintenance_worker',
+	shortage IS NULL,
+	coalesce('the background worker cannot start: ' || shortage, 'nothing keeps the background worker from starting'),
+	'Raise max_worker_processes and restart, or turn outbox.maintenance_worker off and run CALL outbox.maintain().'
+FROM outbox._worker_shortage() AS shortage
 UNION ALL
 SELECT 'maintenance_steps',
 	count(*) = 0,
-	coalesce(string_agg(format('step "%s" has failed since %s with SQLSTATE %s', step, since, sqlstate) ||
+	coalesce(string_agg(format('task "%s" has failed since %s with SQLSTATE %s', step, since, sqlstate) ||
 			CASE WHEN (SELECT outbox._sees_payloads()) THEN ': ' || message ELSE '' END, '; ' ORDER BY step),
-		'no step is failing'),
-	'Remove the cause; the server log has the whole error. The step is tried again by itself.'
+		'no task is failing'),
+	'Remove the cause; the server log has the whole error. The task is tried again by itself.'
 FROM outbox.maintenance_failure
+UNION ALL
+SELECT 'testing',
+	count(*) = 0,
+	CASE WHEN count(*) = 0 THEN 'this database is not marked for tests'
+		ELSE 'this database is marked for tests: it has no background worker, and outbox.reset() can empty it' END,
+	'Unless it is a database for tests, call outbox.set_testing(false).'
+FROM outbox.testing_mark
 UNION ALL
 SELECT 'old_snapshot',
 	holder IS NULL,

@@ -1,172 +1,208 @@
 /*
  * worker.c
- *	  The background worker that maintains one database.
+ *	  The background workers that maintain one database.
+ *
+ * The main worker runs every task but the functions of sagas.  Those are users'
+ * code, which may be slow or may end its process, so when some are due it starts
+ * a step worker for them.  Only if no process is free does it run them itself.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "core/lock.h"
-#include "core/sql.h"
-#include "core/testing.h"
+#include "catalog/namespace.h"
+#include "core/compat.h"
+#include "core/invalidation.h"
 #include "core/transaction.h"
-#include "maintenance/maintain.h"
-#include "maintenance/worker.h"
+#include "maintenance/background.h"
+#include "maintenance/schedule.h"
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
-#include "tcop/tcopprot.h"
+#include "storage/ipc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rls.h"
+#include "utils/timestamp.h"
 
-/* Between stretches of work it reports statistics and looks whether it should leave. */
-#define STRETCH_MS 100
+/* A busy worker reports its statistics this often, and an idle one looks for changes to the extension. */
+#define SLICE_MS 250
 
-/* Asked to leave, it may go on this long with a backlog. */
-#define OVERTIME_MS 1000
+/* How long each stays after the last commit that left work.  The first covers a period of the purges. */
+#define LINGER_MS 11000
+#define STEP_LINGER_MS 5000
 
-/* A parallel pg_restore has no connection for a moment between the schema and the data. */
-#define RESTORE_GAP_MS 500
+/* When a database gets its next worker, for the purges and the heartbeat, if no call asks for one earlier. */
+#define RETURN_MS 45000
+#define RETURN_AFTER_RESTORE_MS 1000
+#define RETURN_AFTER_OBSTACLE_MS 10000
 
-PGDLLEXPORT void outbox_worker_main(Datum slot_number);
+PGDLLEXPORT void outbox_worker_main(Datum mailbox);
+PGDLLEXPORT void outbox_step_worker_main(Datum mailbox);
 
-static uint64
-restore_lock_id(void)
+static ChildWorker step_worker;
+
+/* Dropping the extension and marking the database for tests both invalidate this table. */
+static Oid mark_table = InvalidOid;
+static bool extension_changed = false;
+
+static void
+relation_changed(Oid relation)
 {
-	return lock_id(cstring_to_text("restore"), NULL);
+	if (!OidIsValid(relation) || relation == mark_table)
+		extension_changed = true;
 }
 
 static void
-announce_at_commit(XactEvent event, void *arg)
+watch_extension(void)
 {
-	bool *pending = arg;
-
-	if (event == XACT_EVENT_COMMIT && *pending)
-		pg_atomic_fetch_add_u32(&worker_state->installations, 1);
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		*pending = false;
-}
-
-/* The install script calls this. */
-PG_FUNCTION_INFO_V1(outbox_announce);
-Datum
-outbox_announce(PG_FUNCTION_ARGS)
-{
-	static bool registered = false;
-	static bool pending = false;
-
-	if (worker_state == NULL)
-		PG_RETURN_VOID();
-	if (!registered)
-		RegisterXactCallback(announce_at_commit, &pending);
-	registered = pending = true;
-
-	/* Every script of pg_dump's turns row_security off, and hardly anything else does. */
-	if (!row_security)
-		lock_acquire_for_session(LOCK_SPACE_MAINTENANCE, restore_lock_id(), ShareLock);
-	PG_RETURN_VOID();
-}
-
-static bool
-restore_is_connected(void)
-{
-	bool connected;
-
 	StartTransactionCommand();
-	connected = !lock_try(LOCK_SPACE_MAINTENANCE, restore_lock_id(), ExclusiveLock) ||
-				sql_run("SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pg_restore'")->count > 0;
+	mark_table = get_relname_relid("testing_mark", get_namespace_oid("outbox", true));
+	watch_relations(relation_changed);
 	CommitTransactionCommand();
-	return connected;
+	MemoryContextSwitchTo(TopMemoryContext);
 }
 
-/*
- * Half-loaded tables must not be purged or have their timers fired.  A dump
- * carries no heartbeat, so a database that has one is past its restore.
- */
-static bool
-restore_is_running(void)
+static void
+run_rounds(Schedule *schedule)
 {
-	int64 deadline = monotonic_ms() + RESTORE_GAP_MS;
-	bool was_maintained;
-
-	StartTransactionCommand();
-	was_maintained = sql_run("SELECT FROM outbox.maintenance_heartbeat")->count > 0;
-	CommitTransactionCommand();
-	if (was_maintained || TEST_DISABLED("restore_guard"))
-		return false;
-
-	while (!restore_is_connected())
-	{
-		if (monotonic_ms() >= deadline)
-			return false;
-		pause_for(STRETCH_MS);
-	}
-	return true;
-}
-
-static Oid
-find_extension(void)
-{
-	Oid extension;
-
-	StartTransactionCommand();
-	extension = extension_oid();
-	CommitTransactionCommand();
-	return extension;
-}
-
-/* Returns whether work was left. */
-static bool
-work_a_stretch(Schedule *schedule)
-{
-	bool more;
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), SLICE_MS);
 
 	SetCurrentStatementStartTimestamp();
 	pgstat_report_activity(STATE_RUNNING, "CALL outbox.maintain()");
 	StartTransactionCommand();
 	procedure_begin(NULL, "maintain");
-	more = schedule_run_for(schedule, STRETCH_MS);
+	while (schedule_run_round(schedule) && !schedule->asked_to_leave && GetCurrentTimestamp() < deadline)
+		;
 	procedure_end();
 	CommitTransactionCommand();
+	pgstat_report_activity(STATE_IDLE, NULL);
+}
+
+/* Runs the tasks if any is due, and otherwise sleeps a little. */
+static void
+work_or_sleep(Schedule *schedule)
+{
+	TimestampTz next = schedule_next_round(schedule);
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (next <= now)
+		run_rounds(schedule);
+	else
+	{
+		pause_for(TimestampDifferenceMilliseconds(now, Min(next, TimestampTzPlusMilliseconds(now, SLICE_MS))));
+		AcceptInvalidationMessages();
+	}
 
 	/* Nothing else would tell autovacuum of the rows that were purged. */
 	pgstat_report_stat(false);
-	return more;
 }
 
-static WorkerOutcome
-maintain_database(WorkerSlot *slot)
+static bool
+has_been_quiet(const Schedule *schedule, int milliseconds)
 {
-	Oid extension = find_extension();
-	Schedule *schedule;
-	int64 wanted_at = monotonic_ms();
+	return TimestampDifferenceExceeds(schedule->woken_at, GetCurrentTimestamp(), milliseconds);
+}
 
-	if (!OidIsValid(extension) || !worker_enabled || DefaultXactReadOnly)
-		return WORKER_NOT_NEEDED;
-	if (restore_is_running())
-		return WORKER_TOO_EARLY;
+static bool
+start_step_worker(void)
+{
+	if (step_worker.handle != NULL)
+		return true;
+	return child_start(&step_worker, STEP_WORKER, MyDatabaseId, MyProc->roleId);
+}
 
-	MemoryContextSwitchTo(TopMemoryContext);
-	schedule = schedule_create();
-	while (find_extension() == extension)
+static void
+stop_step_worker(int code, Datum arg)
+{
+	if (step_worker.handle == NULL)
+		return;
+	TerminateBackgroundWorker(step_worker.handle);
+	(void) mailbox_close(step_worker.mailbox);
+}
+
+static TimestampTz
+time_to_return(const Schedule *schedule)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next_work = schedule_next_work(schedule);
+
+	if (extension_changed)
+		return now;
+	switch (schedule->obstacle)
 	{
-		bool more = work_a_stretch(schedule);
-
-		if (pg_atomic_read_u32(&slot->leave) == 0)
-			wanted_at = monotonic_ms();
-		else if (!more || monotonic_ms() - wanted_at >= OVERTIME_MS)
+		case OBSTACLE_NO_EXTENSION:
+		case OBSTACLE_TESTING:
+			return DT_NOEND;
+		case OBSTACLE_RESTORE:
+			return TimestampTzPlusMilliseconds(now, RETURN_AFTER_RESTORE_MS);
+		case OBSTACLE_SUBSCRIBER:
+		case OBSTACLE_NOT_UPDATED:
+			return TimestampTzPlusMilliseconds(now, RETURN_AFTER_OBSTACLE_MS);
+		case OBSTACLE_NONE:
 			break;
 	}
-	return WORKER_LEFT;
+	return Min(next_work, TimestampTzPlusMilliseconds(now, RETURN_MS));
+}
+
+/* Returns when the database next needs a worker. */
+static TimestampTz
+maintain_database(MailboxId mailbox)
+{
+	Schedule *schedule;
+	WorkerReport report;
+
+	watch_extension();
+	schedule = schedule_create(
+		(ScheduleOptions){.mailbox = mailbox, .for_worker = true, .delegate_functions = start_step_worker});
+	for (;;)
+	{
+		bool must_leave;
+
+		work_or_sleep(schedule);
+		if (child_has_ended(&step_worker, &report))
+			schedule_resume_functions(schedule);
+		must_leave = schedule->asked_to_leave || extension_changed || schedule->obstacle != OBSTACLE_NONE;
+
+		/* Ending a step worker would cost its step an attempt, so this one stays for as long as that runs. */
+		if (step_worker.handle == NULL)
+		{
+			if (must_leave || (schedule_next_work(schedule) == DT_NOEND && has_been_quiet(schedule, LINGER_MS)))
+				return time_to_return(schedule);
+		}
+		else if (must_leave)
+		{
+			mailbox_ask_to_leave(step_worker.mailbox);
+			if (schedule->obstacle != OBSTACLE_NONE)
+				pause_for(SLICE_MS);
+		}
+	}
 }
 
 /* An error ends the process, and the launcher starts another. */
 void
-outbox_worker_main(Datum slot_number)
+outbox_worker_main(Datum arg)
 {
-	WorkerSlot *slot = &worker_state->slots[DatumGetInt32(slot_number)];
+	MailboxId mailbox = DatumGetUInt32(arg);
 
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(slot->database, InvalidOid, 0);
-	pgstat_report_appname(MyBgworkerEntry->bgw_type);
-	slot->outcome = maintain_database(slot);
+	background_connect(mailbox);
+	before_shmem_exit(stop_step_worker, (Datum) 0);
+	mailbox_sign_off(mailbox, worker_enabled && !DefaultXactReadOnly ? maintain_database(mailbox) : DT_NOEND);
+}
+
+/* However it ends, the main worker then looks whether functions are still due. */
+void
+outbox_step_worker_main(Datum arg)
+{
+	MailboxId mailbox = DatumGetUInt32(arg);
+	Schedule *schedule;
+
+	background_connect(mailbox);
+	watch_extension();
+	schedule = schedule_create((ScheduleOptions){.mailbox = mailbox, .for_worker = true, .functions_only = true});
+	mailbox_put(mailbox, WORK_SAGA_FUNCTIONS, DUE_NOW);
+	do
+	{
+		work_or_sleep(schedule);
+		if (schedule->asked_to_leave || extension_changed || schedule->obstacle != OBSTACLE_NONE)
+			return;
+	} while (!has_been_quiet(schedule, STEP_LINGER_MS) ||
+			 schedule_next_work(schedule) < TimestampTzPlusMilliseconds(GetCurrentTimestamp(), STEP_LINGER_MS));
 }

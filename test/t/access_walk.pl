@@ -22,6 +22,7 @@ my %may_call     = (
 	coordinate => [qw(begin_global enlist vote decide resolve)],
 	monitor    => []);
 push @{ $may_call{$_} }, 'digest' for @capabilities;
+push @{ $may_call{$_} }, qw(reset run_sagas assert_finished) for grep { $_ ne 'monitor' } @capabilities;
 
 my $node = start_node('main', extension => 0);
 

@@ -83,7 +83,7 @@ subtest 'finished transactions are not read again' => sub {
 };
 
 subtest 'the background worker' => sub {
-	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'");
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'\noutbox.maintenance_worker = on");
 	$node->restart;
 	$admin = session($node);
 

@@ -57,6 +57,11 @@ check(
 	detail  => '"sweep keys" has failed',
 	remedy  => 'ALTER TABLE outbox.misplaced RENAME TO key_sweep; CALL outbox.maintain()');
 check(
+	'testing',
+	trouble => 'SELECT outbox.set_testing(true)',
+	detail  => 'is marked for tests',
+	remedy  => 'SELECT outbox.set_testing(false)');
+check(
 	'old_snapshot',
 	early   => 'BEGIN; SELECT pg_current_xact_id()',
 	setting => 'old_snapshot_warning',
@@ -146,6 +151,9 @@ push @tested, qw(participants stray_branches mixed_outcomes);
 
 # global_safety raises these.
 push @tested, qw(unknown_outcomes failed_items);
+
+# This takes a server with no free process, and maintenance_worker raises it.
+push @tested, 'maintenance_worker';
 
 my ($section) = slurp_file('docs/operations.md') =~ /^## Monitoring\n(.*?)^##/ms;
 my @names     = sort split /\n/, $watcher->query('SELECT name FROM outbox.health');

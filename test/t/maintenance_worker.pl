@@ -1,4 +1,4 @@
-# The background worker: which databases it serves, and that it is never in the way.
+# The background worker, with no preloading: it starts itself, is woken by commits, and is never in the way.
 
 use strict;
 use warnings;
@@ -9,23 +9,29 @@ use Test::More;
 
 my $node = start_node(
 	'main',
+	extension        => 0,
 	allows_streaming => 1,
-	conf             => "shared_preload_libraries = outbox\nautovacuum = off\nrestart_after_crash = on");
+	conf             => "outbox.maintenance_worker = on\nautovacuum = off\nrestart_after_crash = on");
 my $launcher = q{FROM pg_stat_activity WHERE backend_type = 'outbox launcher'};
+
+# An hour's timeout keeps a worker from leaving.
+my $SETUP = <<'SQL';
+CREATE EXTENSION outbox;
+SELECT outbox.define_saga('remote', '[{"name": "a", "action": {"topic": "remote"}, "timeout": "1h"}]');
+SELECT outbox.start_saga('remote', 'waits', '{}');
+CREATE TABLE done (key text);
+CREATE FUNCTION work(command jsonb) RETURNS jsonb LANGUAGE sql AS $$
+	SELECT pg_sleep(coalesce((command #>> '{input,sleep}')::int, 0));
+	INSERT INTO done VALUES (command #>> '{input,key}') RETURNING 'null'::jsonb $$;
+SELECT outbox.define_saga('local', '[{"name": "a", "action": {"function": "work"}, "timeout": "1h"}]');
+SQL
 
 sub workers_in
 {
-	my ($db) = @_;
+	my ($db, $type) = @_;
 
-	return "FROM pg_stat_activity WHERE backend_type = 'outbox worker' AND query <> '' AND datname = '$db'";
-}
-
-sub is_maintained
-{
-	my ($server, $db, $name) = @_;
-
-	return ok(poll_sql($server, q{SELECT ok FROM outbox.health WHERE name = 'maintenance_running'}, 't', db => $db),
-		$name);
+	$type //= 'outbox worker';
+	return "FROM pg_stat_activity WHERE backend_type = '$type' AND query <> '' AND datname = '$db'";
 }
 
 sub worker_pid
@@ -43,29 +49,85 @@ sub has_no_worker
 	return ok(poll_sql($node, 'SELECT count(*) ' . workers_in($db), '0'), $name);
 }
 
-is_maintained($node, 'postgres', 'a worker follows CREATE EXTENSION');
-ok( poll_sql(
-		$node, q{SELECT n_tup_ins = 1 FROM pg_stat_all_tables WHERE relid = 'outbox.maintenance_heartbeat'::regclass}),
-	'and reports what it wrote while it is still running');
+sub start_local
+{
+	my ($key, $sleep) = @_;
 
-sql($node, 'CREATE DATABASE shop');
-sql($node, 'CREATE EXTENSION outbox', db => 'shop');
-is_maintained($node, 'shop', 'a new database is found');
+	$sleep //= 0;
+	return qq{SELECT outbox.start_saga('local', '$key', '{"key": "$key", "sleep": $sleep}')};
+}
 
-sql($node, 'DROP EXTENSION outbox', db => 'shop');
-has_no_worker('shop', 'the worker leaves after DROP EXTENSION');
-sql($node, 'CREATE EXTENSION outbox', db => 'shop');
-is_maintained($node, 'shop', 'and comes back with the extension');
-sql($node, 'BEGIN; DROP EXTENSION outbox; CREATE EXTENSION outbox; COMMIT', db => 'shop');
-is_maintained($node, 'shop', 'also when it never saw the extension missing');
+# It reads none of the extension's views, since any call could start the worker.
+sub is_done
+{
+	my ($server, $db, $key, $name) = @_;
 
+	return ok(poll_sql($server, "SELECT count(*) FROM done WHERE key = '$key'", '1', db => $db), $name);
+}
+
+sub runs_a_saga
+{
+	my ($db, $name) = @_;
+	my $key = 'k' . Test::More->builder->current_test;
+
+	sql($node, start_local($key), db => $db);
+	return is_done($node, $db, $key, $name);
+}
+
+# The worker of this database has nothing to do, and leaves while the other tests run.
+sql($node, 'CREATE DATABASE unused');
+sql($node, 'CREATE EXTENSION outbox', db => 'unused');
+ok(poll_sql($node, 'SELECT count(*) FROM outbox.maintenance_heartbeat', '1', db => 'unused'),
+	'a worker follows CREATE EXTENSION');
+
+sql($node, 'CREATE ROLE owner LOGIN CREATEDB; CREATE DATABASE shop OWNER owner');
+sql($node, $SETUP, db => 'shop');
+runs_a_saga('shop', 'a saga moves with no set-up');
+ok(poll_sql($node, q{SELECT n_tup_ins = 1 FROM pg_stat_all_tables WHERE relname = 'maintenance_heartbeat'}, 't', db => 'shop'),
+	'the worker reports what it wrote while it is still running');
+
+subtest 'a slow function' => sub {
+	sql($node, start_local('slow', 1000), db => 'shop');
+	ok(poll_sql($node, 'SELECT wait_event ' . workers_in('shop', 'outbox step worker'), 'PgSleep'), 'runs in a step worker');
+	sql($node, <<~'SQL', db => 'shop');
+		SELECT outbox.begin_global('2pc', '1ms');
+		SELECT outbox.reply(payload) FROM outbox.events WHERE topic = 'remote';
+		SQL
+	ok(poll_sql($node, q{SELECT state FROM outbox.sagas WHERE key = 'waits'}, 'completed', db => 'shop'), 'delays no reply');
+	ok(poll_sql($node, 'SELECT decision FROM outbox.global_transaction', 'abort', db => 'shop'), 'and no timeout');
+
+	is(sqlstate($node, 'ALTER DATABASE shop RENAME TO busy'), '00000', 'does not block a rename');
+	poll_sql($node, 'SELECT count(*) ' . workers_in('busy', 'outbox step worker'), '1');
+	is(sqlstate($node, 'DROP DATABASE busy WITH (FORCE)', user => 'owner'), '00000', "nor an owner's DROP with FORCE");
+};
+
+sql($node, 'CREATE DATABASE shop OWNER owner');
+sql($node, $SETUP, db => 'shop');
+my $log_offset = -s $node->logfile;
 worker_pid('shop');
 is(sqlstate($node, 'CREATE DATABASE copy TEMPLATE shop'), '00000', 'a database with a worker can be copied');
-worker_pid('copy');
-is(sqlstate($node, 'ALTER DATABASE copy RENAME TO renamed'), '00000', 'renamed');
+ok(worker_pid('shop'), 'and its worker comes back unasked');
+runs_a_saga('copy', 'the copy gets its own');
+is(sqlstate($node, 'ALTER DATABASE copy RENAME TO renamed'), '00000', 'it can be renamed');
 worker_pid('renamed');
-is(sqlstate($node, 'DROP DATABASE renamed'), '00000', 'and dropped');
-unlike(slurp_file($node->logfile), qr/FATAL|WARNING|ERROR/, 'none of which troubles the log');
+sql($node, 'DROP EXTENSION outbox', db => 'renamed');
+has_no_worker('renamed', 'the worker leaves after DROP EXTENSION');
+sql($node, "DROP TABLE done; DROP FUNCTION work; $SETUP", db => 'renamed');
+runs_a_saga('renamed', 'and comes back with the extension');
+is(sqlstate($node, 'DROP DATABASE renamed'), '00000', 'the database can be dropped');
+unlike(slurp_file($node->logfile, $log_offset), qr/FATAL|WARNING|ERROR/, 'none of which troubles the log');
+
+sql($node, 'BEGIN; ' . start_local('prepared') . q{; PREPARE TRANSACTION 'late'}, db => 'shop');
+runs_a_saga('shop', 'a prepared transaction holds no other saga up');
+sql($node, q{COMMIT PREPARED 'late'}, db => 'shop');
+is_done($node, 'shop', 'prepared', 'and its own moves after COMMIT PREPARED');
+
+sql($node, 'SELECT outbox.set_testing(true)', db => 'shop');
+has_no_worker('shop', 'the worker leaves a database that is marked for tests');
+sql($node, start_local('marked') . '; SELECT outbox.set_testing(false)', db => 'shop');
+is_done($node, 'shop', 'marked', 'and returns when the mark goes');
+
+has_no_worker('unused', 'a worker leaves when nothing is pending');
 
 my $pid = worker_pid('shop');
 sql($node, "SELECT pg_terminate_backend($pid)");
@@ -79,41 +141,46 @@ kill KILL => $pid;
 ok(poll_sql($node, 'SELECT count(*) ' . workers_in('shop') . " AND pid <> $pid", '1'),
 	'the workers come back after a crash');
 
+my $unattended = 'SET outbox.maintenance_worker = off; ';
+$node->restart;
+sql($node, $unattended . start_local('restarted'), db => 'shop');
+is(sql($node, "SELECT count(*) $launcher"), '0', 'with the worker off, a call starts nothing');
+sql($node, 'SELECT * FROM outbox.sagas', db => 'shop');
+is_done($node, 'shop', 'restarted', 'after a restart any call starts the worker');
+
 sql($node, 'ALTER DATABASE shop SET outbox.maintenance_worker = off; SELECT pg_reload_conf()');
-has_no_worker('shop', 'a database can be left out');
+ok(poll_sql($node, "SELECT count(*) $launcher", '0'), 'a database can be left out, and then the launcher ends too');
+sql($node, start_local('promoted'), db => 'shop');
+sql($node, 'ALTER DATABASE shop RESET ALL');
 
-# A step that takes long, here the heartbeat, is cut short for DROP DATABASE.
-sql($node, <<'SQL', db => 'shop');
-CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(1000); RETURN NEW; END $$;
-UPDATE outbox.maintenance_heartbeat SET at = at - interval '1 hour';
-CREATE TRIGGER linger BEFORE INSERT ON outbox.maintenance_heartbeat FOR EACH ROW EXECUTE FUNCTION linger();
-ALTER DATABASE shop RESET outbox.maintenance_worker;
-SELECT pg_reload_conf();
-SQL
-poll_sql($node, 'SELECT wait_event ' . workers_in('shop'), 'PgSleep');
-is(sqlstate($node, 'DROP DATABASE shop'), '00000', 'a busy worker does not block DROP DATABASE');
-
-my $standby = start_standby($node, 'standby');
-is(sql($standby, q{SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'outbox%'}),
-	'0', 'a standby has no worker');
-is(sqlstate($standby, 'SELECT * FROM outbox.health'), '00000', 'but shows its health');
-fails_with($standby, 'CALL outbox.maintain()', '25006', 'and refuses maintain');
+my $standby = start_standby($node, 'standby', conf => 'shared_preload_libraries = outbox');
+is(sqlstate($standby, 'SELECT * FROM outbox.health', db => 'shop'), '00000', 'a standby shows its health');
+is(sql($standby, q{SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'outbox%'}), '0', 'has no worker');
+fails_with($standby, 'CALL outbox.maintain()', '25006', 'and refuses maintain', db => 'shop');
 $standby->promote;
-ok(poll_sql($standby, 'SELECT count(*) ' . workers_in('postgres'), '1'), 'a promoted standby starts one');
+is_done($standby, 'shop', 'promoted', 'with preloading, a promoted standby needs no call');
 $standby->stop;
 
-# With the launcher, max_worker_processes leaves room for one worker; outbox.max_workers would allow more.
+my $shortage = q{SELECT NOT ok AND detail LIKE '%max_worker_processes%' FROM outbox.health WHERE name = 'maintenance_worker'};
+for my $processes (0, 1)
+{
+	$node->append_conf('postgresql.conf', "max_worker_processes = $processes\nmax_logical_replication_workers = 0");
+	$node->restart;
+	is(sqlstate($node, start_local("short $processes"), db => 'shop'), '00000', "with $processes processes a call succeeds");
+	ok(poll_sql($node, $shortage, 't', db => 'shop'), 'and health says what is missing');
+}
+
+# With the launcher, that leaves room for one worker and no step worker.
 my @tenants = map { "tenant$_" } 1 .. 3;
-sql($node, "CREATE DATABASE $_") for @tenants;
-$node->append_conf('postgresql.conf', "max_worker_processes = 2\nmax_logical_replication_workers = 0");
+$node->append_conf('postgresql.conf', 'max_worker_processes = 2');
 $node->restart;
-sql($node, 'CREATE EXTENSION outbox', db => $_) for @tenants;
-is_maintained($node, $_, "$_ gets a turn when processes run short") for @tenants;
+sql($node, "CREATE DATABASE $_ TEMPLATE shop") for @tenants;
+runs_a_saga($_, "$_ is served when processes run short") for @tenants;
+is(sql($node, $shortage, db => 'tenant1'), 'f', 'and health is content');
 
 $node->append_conf('postgresql.conf', "max_worker_processes = 8\noutbox.max_workers = 2");
 $node->restart;
-sql($node, q{UPDATE outbox.maintenance_heartbeat SET at = at - interval '1 hour'}, db => $_) for @tenants;
-is_maintained($node, $_, "$_ gets a turn within outbox.max_workers") for @tenants;
+runs_a_saga($_, "$_ is served within outbox.max_workers") for @tenants;
 cmp_ok(sql($node, q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'outbox worker'}),
 	'<=', 2, 'which is kept to');
 

@@ -184,7 +184,7 @@ is(overtaken('unchecked', 'saga_recheck'), 'completed a a', 'it would, if it did
 	is(outcome('waiting', db => 'restored'), 'completed b',   'where an earlier command can still be answered');
 }
 
-$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'");
+$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'\noutbox.maintenance_worker = on");
 $node->restart;
 start('pair', 'unattended');
 poll_until('the worker', sub { outcome('unattended') !~ /^running/ });

@@ -78,7 +78,7 @@ subtest 'a copy of the coordinator' => sub {
 };
 
 subtest 'the background worker' => sub {
-	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'");
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'outbox'\noutbox.maintenance_worker = on");
 	$node->restart;
 	$admin = session($node);
 

@@ -14,6 +14,7 @@ PORTS = (5432, 5433)
 SETTINGS = """
     unix_socket_directories = '{folder}'
     shared_preload_libraries = '{preload}'
+    outbox.maintenance_worker = {worker}
     synchronous_standby_names = '*'
     wal_level = logical
     wal_keep_size = 256MB
@@ -121,7 +122,8 @@ class Site:
                         '--username=postgres', self.primary.data], stdout=subprocess.DEVNULL, check=True)
         with open(self.primary.data / 'postgresql.conf', 'a') as conf:
             conf.write((Path(__file__).parents[1] / 'postgresql.conf').read_text())
-            conf.write(SETTINGS.format(folder=self.folder, preload=self.preload, stalls=STALLS))
+            conf.write(SETTINGS.format(folder=self.folder, preload=self.preload, stalls=STALLS,
+                                       worker='on' if self.preload else 'off'))
         self.primary.start()
         self.build_standby()
 

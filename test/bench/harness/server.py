@@ -22,6 +22,7 @@ SETTINGS = {
     'autovacuum': 'off',
     'fsync': 'off',
     'jit': 'off',
+    'outbox.maintenance_worker': 'off',
 }
 
 # The role "app" may use whatever a topic's set-up creates, and has every capability but admin.
