@@ -34,6 +34,7 @@ _PG_init(void)
 	dump_rights_install_hook();
 	event_id_hook = event_id_claim;
 	batch_guard_init();
-	launcher_init();
+	background_init();
+	wake_init();
 	MarkGUCPrefixReserved("outbox");
 }

@@ -17,7 +17,8 @@
 
 /* What an application's migrations set up.  reset() empties every other table, so a new one needs no line here. */
 #define KEPT_TABLES \
-	"{access_grant, subscription, lane, saga_definition, retention, event_policy, testing_mark, maintenance_heartbeat}"
+	"{access_grant, applied_setup, coordinator_origin, event_policy, lane, maintenance_heartbeat, retention," \
+	" saga_definition, subscription, testing_mark}"
 
 /* A test runs as the application's role, whichever capabilities that has. */
 static void
@@ -76,8 +77,9 @@ outbox_reset(PG_FUNCTION_ARGS)
 
 	require_test_database("reset");
 	open_work_require_finished();
-	statements = sql_run("SELECT format('DELETE FROM %s', c.oid::regclass) FROM pg_extension e, pg_class c"
-						 " WHERE e.extname = 'outbox' AND c.oid = ANY (e.extconfig) AND c.relkind = 'r'"
+	statements = sql_run("SELECT format('DELETE FROM %s', c.oid::regclass) FROM pg_class c, pg_depend d"
+						 " WHERE c.relnamespace = 'outbox'::regnamespace AND c.relkind = 'r'"
+						 " AND d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'"
 						 " AND c.relname <> ALL ('" KEPT_TABLES "') ORDER BY c.relname");
 	for (uint64 i = 0; i < statements->count; i++)
 		sql_run(sql_cstring(statements, i, 0));

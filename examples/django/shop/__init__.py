@@ -1,0 +1,1 @@
+"""A shop that takes orders once, and sends a receipt for each."""

@@ -1,0 +1,80 @@
+"""outbox from Django.  Nothing here knows about the shop, so it can be copied into another project."""
+
+import base64
+import functools
+import hashlib
+import json
+
+from django.db import DatabaseError, connection, transaction
+from django.http import HttpResponse, JsonResponse
+
+CLAIM_ERRORS = {
+    "OB001": (422, "This Idempotency-Key was used for another request."),
+    "OB002": (409, "The first request with this Idempotency-Key is still running."),
+    "54000": (400, "The Idempotency-Key is too long."),
+}
+
+
+def query(sql, *arguments):
+    with connection.cursor() as cursor:
+        cursor.execute(sql, arguments)
+        return cursor.fetchall()
+
+
+def publish(topic, payload, key=None):
+    """Stores an event in the current transaction."""
+    query("SELECT outbox.publish(%s, %s::jsonb, key => %s)", topic, json.dumps(payload), key)
+
+
+def sqlstate(error):
+    """psycopg 3 and psycopg2 name it differently."""
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None)
+
+
+def freeze(response):
+    """jsonb would reorder the members of a JSON body, so the body is kept as bytes."""
+    return json.dumps({"status": response.status_code, "headers": list(response.items()),
+                       "body": base64.b64encode(response.content).decode()})
+
+
+def thaw(frozen):
+    stored = json.loads(frozen)
+    return HttpResponse(base64.b64decode(stored["body"]), status=stored["status"], headers=dict(stored["headers"]))
+
+
+def idempotent(scope, caller):
+    """Runs the view once for each Idempotency-Key, and answers a repeat as it answered the first request.
+
+    caller(request) names who is asking, so that nobody can get another's response by using their key.
+    An exception or a 5xx response undoes the view's writes and leaves the key free for a retry.
+    """
+    def decorate(view):
+        @functools.wraps(view)
+        def run_once(request, *args, **kwargs):
+            if not request.headers.get("Idempotency-Key"):
+                return JsonResponse({"error": "The Idempotency-Key header is missing."}, status=400)
+            key = json.dumps([caller(request), request.headers["Idempotency-Key"]])
+            params = json.dumps([request.method, request.get_full_path(), hashlib.sha256(request.body).hexdigest()])
+
+            with transaction.atomic():
+                try:
+                    [(is_new, frozen)] = query(
+                        "SELECT is_new, result::text FROM outbox.claim(%s, %s, %s::jsonb, wait => false)",
+                        scope, key, params)
+                except DatabaseError as error:
+                    if sqlstate(error) not in CLAIM_ERRORS:
+                        raise
+                    transaction.set_rollback(True)
+                    status, message = CLAIM_ERRORS[sqlstate(error)]
+                    return JsonResponse({"error": message}, status=status)
+                if not is_new:
+                    return thaw(frozen)
+
+                response = view(request, *args, **kwargs)
+                if response.status_code >= 500:
+                    transaction.set_rollback(True)
+                else:
+                    query("SELECT outbox.complete(%s, %s, %s::jsonb)", scope, key, freeze(response))
+                return response
+        return run_once
+    return decorate
