@@ -14,6 +14,7 @@
 #include "core/version.h"
 #include "delivery/subscribe.h"
 #include "idempotency/open_work.h"
+#include "saga/tasks.h"
 
 /* What an application's migrations set up.  reset() empties every other table, so a new one needs no line here. */
 #define KEPT_TABLES \
@@ -85,6 +86,14 @@ outbox_reset(PG_FUNCTION_ARGS)
 		sql_run(sql_cstring(statements, i, 0));
 	subscriptions_reset();
 	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_run_sagas);
+Datum
+outbox_run_sagas(PG_FUNCTION_ARGS)
+{
+	require_test_database("run_sagas");
+	PG_RETURN_INT32(sagas_run_in_transaction());
 }
 
 PG_FUNCTION_INFO_V1(outbox_assert_finished);

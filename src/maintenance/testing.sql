@@ -10,6 +10,10 @@ CREATE FUNCTION outbox.reset()
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset';
 COMMENT ON FUNCTION outbox.reset IS 'in a database for tests, removes all events, keys, streams, sagas and global transactions';
 
+CREATE FUNCTION outbox.run_sagas()
+RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_run_sagas';
+COMMENT ON FUNCTION outbox.run_sagas IS 'in a database for tests, moves sagas inside this transaction, and counts the moves';
+
 CREATE FUNCTION outbox.assert_finished()
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_assert_finished';
 COMMENT ON FUNCTION outbox.assert_finished IS 'raises OB004 now if COMMIT would, as after a claim with no complete';

@@ -18,7 +18,7 @@ my %may_call     = (
 		qw(claim complete extend_claim abandon once lookup receive receive_version reset_stream),
 		qw(tcc_try tcc_reject tcc_confirm tcc_cancel saga_enter saga_leave reply)
 	],
-	saga       => [qw(start_saga saga_reply cancel_saga saga_status)],
+	saga       => [qw(start_saga signal_saga saga_reply cancel_saga saga_status)],
 	coordinate => [qw(begin_global enlist vote decide resolve)],
 	monitor    => []);
 push @{ $may_call{$_} }, 'digest' for @capabilities;

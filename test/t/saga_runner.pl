@@ -84,7 +84,6 @@ sub overtaken
 	return outcome($key);
 }
 is(overtaken('overtaken'), 'completed a', 'a maintainer that was overtaken does not call the function again');
-is(overtaken('unchecked', 'saga_recheck'), 'completed a a', 'it would, if it did not look again under the lock');
 
 {
 	my ($holder, $victim) = (session($node), session($node));

@@ -14,7 +14,7 @@ leave_work_unfinished($node);
 sql($node, q{CREATE ROLE tester LOGIN; SELECT outbox.grant_access('tester', 'publish', 'nothing')});
 my @as_tester = (user => 'tester');
 
-fails_with($node, 'SELECT outbox.reset()', '55000', 'reset needs the mark');
+fails_with($node, "SELECT outbox.$_()", '55000', "$_ needs the mark") for qw(reset run_sagas);
 fails_with($node, 'SELECT outbox.set_testing(NULL)', '22004', 'which is true or false');
 my $tester = session($node, @as_tester);
 is($tester->sqlstate('SELECT outbox.reset()'), '55000', 'a connection learns that there is none');
@@ -60,6 +60,24 @@ BEGIN;
 SELECT outbox.publish('after', '7') IS NOT NULL;
 SELECT payload, outbox.ack(delivery_id, ARRAY[id]) FROM outbox.lease('after');
 ROLLBACK;
+SQL
+
+sql($node, <<'SQL');
+CREATE FUNCTION double(command jsonb) RETURNS jsonb LANGUAGE sql AS $$ SELECT to_jsonb((command -> 'input')::int * 2) $$;
+SELECT outbox.define_saga('tested',
+	'[{"name": "here", "action": {"function": "double"}}, {"name": "there", "action": {"topic": "after"}}]');
+SQL
+is(sql($node, <<'SQL') =~ tr/\n/ /r, 't t running 1 1 0 completed 0', 'run_sagas moves a saga inside one transaction');
+BEGIN;
+SELECT outbox.start_saga('tested', 'k', '21') IS NOT NULL;
+SELECT outbox.run_sagas() > 0;
+SELECT state FROM outbox.sagas;
+SELECT count(outbox.reply(payload)) FROM outbox.lease('after');
+SELECT outbox.run_sagas();
+SELECT outbox.run_sagas();
+SELECT state FROM outbox.sagas;
+ROLLBACK;
+SELECT count(*) FROM outbox.sagas;
 SQL
 
 my $claim = q{BEGIN; SELECT outbox.claim('s', 'k', '{}');};
