@@ -2,13 +2,11 @@
 
     {"fail": N}      fails until attempt N is over
     {"hold": PATH}   says so on standard error, then waits until that file exists
-    {"seconds": S}   takes that long
 
 Each handled event is printed as its payload's "n".
 """
 
 import os
-import sys
 import time
 
 from worker import main
@@ -19,10 +17,9 @@ def handle(event):
     if event["attempt"] <= payload.get("fail", 0):
         raise ValueError("told to fail")
     if "hold" in payload:
-        print(f"holding {payload['n']}", file=sys.stderr, flush=True)
+        os.write(2, f"holding {payload['n']}\n".encode())
         while not os.path.exists(payload["hold"]):
             time.sleep(0.01)
-    time.sleep(payload.get("seconds", 0))
     os.write(1, f"{payload['n']}\n".encode())
 
 

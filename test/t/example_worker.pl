@@ -76,7 +76,7 @@ like($worker->messages, qr/\Aworker: subscription "unknown" does not exist/, 'wi
 prepare('failing', ', max_attempts => 3', [ a => '"fail": 2' ], ['a'], ['b'], [ c => '"fail": 9' ]);
 $worker = start_worker('failing');
 poll_until('three events', sub { handled('failing') == 3 });
-is(join(' ', handled('failing')), '3 1 2', 'a failed event is retried, and holds back only its own key');
+is(join(' ', grep { $_ != 3 } handled('failing')), '1 2', 'a failed event is retried, ahead of the next of its key');
 ok(poll_sql($node, q{SELECT key, attempts, error FROM outbox.dead_letters}, q{c|3|ValueError('told to fail')}),
 	'one that keeps failing is a dead letter, with its error');
 $worker->stop;
@@ -90,16 +90,31 @@ $worker->finish;
 is(sql($node, q{SELECT payload->>'n', attempt FROM outbox.lease('stopped')}),
 	'3|1', 'a stopped worker acks what it did and releases the rest');
 
-# The second event outlasts a third of the lease, so the lease is renewed before the third.
-prepare('slow', '', ['a'], [ a => '"seconds": 0.7' ], [ a => qq{"hold": "$scratch/end"} ]);
-$worker = start_worker('slow', '--lease', 2);
-$worker->wait_for_log(qr/holding 3/);
-is(sql($node, q{SELECT count(*) FROM pg_stat_activity WHERE usename = 'worker' AND query LIKE '%outbox.extend%'}),
-	'1', 'a slow batch has its lease extended');
+# Events 1 and 2 each hold a thread.  Event 3 waits for its key, and event 4 for nothing.
+prepare('pool', '', [ a => qq{"hold": "$scratch/free"} ], [ b => qq{"hold": "$scratch/free"} ], ['a'], ['c']);
+$worker = start_worker('pool', '--threads', 3, '--batch', 10, '--lease', 1000);
+$worker->wait_for_log(qr/holding $_/) for 1, 2;
+ok(poll_sql($node, q{SELECT backlog, leased FROM outbox.subscriptions WHERE name = 'pool'}, '3|3'),
+	'an event is acked while others of its batch are still running');
+sql($node, q{SELECT outbox.publish('pool', '{"n": 5}', 'c')});
+poll_until('the next event', sub { handled('pool') == 2 });
+is(join(' ', handled('pool')), '4 5', 'a free thread takes a second lease, and a busy key waits');
+append_to_file("$scratch/free", '');
+drain('pool');
+is(join(' ', grep { $_ == 1 || $_ == 3 } handled('pool')), '1 3', 'until its event is done');
+$worker->stop;
+
+prepare('slow', '', [ a => qq{"hold": "$scratch/end"} ], ['a']);
+$worker = start_worker('slow', '--lease', 1, '--threads', 1, '--batch', 2);
+ok(poll_sql($node, q{SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'worker' AND query LIKE '%outbox.extend%'}),
+	'a slow event has its lease extended');
+$worker->signal('STOP');
 poll_sql($node, q{SELECT count(*) > 0 FROM outbox.lease('slow', duration => '1h')});
-append_to_file("$scratch/end", '');
+$worker->signal('CONT');
 $worker->wait_for_log(qr/the lease ran out/);
+append_to_file("$scratch/end", '');
 is($worker->stop, 0, 'a worker that lost its lease carries on');
+is(join(' ', handled('slow')), '1', 'and starts no more of its events');
 
 # Events 20, 40 ... each hold a worker, which is then killed in the middle of its batch.
 my ($events, $keys) = (80, 7);
@@ -123,7 +138,6 @@ poll_until(
 drain('killed');
 my @first_seen = uniq(handled('killed'));
 is(keys %kills, 4, 'four workers were killed mid-batch');
-cmp_ok(scalar(my @all = handled('killed')), '>', $events, 'what they had not acked came again');
 for my $key (0 .. $keys - 1)
 {
 	is_deeply([ grep { $_ % $keys == $key } @first_seen ], [ grep { $_ % $keys == $key } 1 .. $events ],

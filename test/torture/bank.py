@@ -8,7 +8,7 @@ from pathlib import Path
 
 from client import Journal
 from servers import Site, wait_until
-from workload import ACCOUNTS, Consumer, Leaser, Payer, SagaStarter, TryConfirmCancel, TwoPhase
+from workload import ACCOUNTS, Consumer, LaneChanger, Leaser, Payer, SagaStarter, TryConfirmCancel, TwoPhase
 
 OPENING_BALANCE = 1000
 
@@ -126,13 +126,15 @@ class Bank:
             Relay('partner-webhook', self.partner, 'webhook', webhook),
         ]
         self.producers = [Payer(self, 'payer-1'), Payer(self, 'payer-2'), Payer(self, 'payer-3'),
-                          TwoPhase(self, '2pc'), TryConfirmCancel(self, 'tcc'), SagaStarter(self, 'saga')]
+                          TwoPhase(self, '2pc'), TryConfirmCancel(self, 'tcc'), SagaStarter(self, 'saga'),
+                          LaneChanger(self, 'lanes')]
         self.consumers = [
             Consumer(self, 'audit', 'from', "SELECT outbox.process('audit', 'audit')"),
             Consumer(self, 'credits', 'to', 'SELECT credit_payments()'),
             Consumer(self, 'home-commands', 'from', 'SELECT obey_commands()'),
             Consumer(self, 'partner-commands', 'to', 'SELECT obey_commands()'),
-            Leaser(self, 'statements'),
+            Leaser(self, 'statements-1'),
+            Leaser(self, 'statements-2'),
         ]
 
     def create_site(self, site):

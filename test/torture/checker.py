@@ -129,6 +129,16 @@ def order_holds_within_each_key(history):
             latest[entry.account] = entry.version
 
 
+def no_key_is_in_two_live_leases(history):
+    longest = {}
+    for hold in sorted((hold for hold in history.journal.holds if hold.start < hold.end), key=lambda hold: hold.start):
+        earlier = longest.get(hold.key)
+        if earlier is not None and hold.start < earlier.end:
+            yield f'key {hold.key} was in {earlier.delivery_id} and in {hold.delivery_id}'
+        if earlier is None or hold.end > earlier.end:
+            longest[hold.key] = hold
+
+
 def no_outcome_is_split(history):
     for operation in sorted({*history.operations, *history.outcomes}):
         outcome = history.outcomes.get(operation)
@@ -169,5 +179,5 @@ def every_error_has_a_fault_as_its_cause(history):
 
 
 CHECKS = [no_committed_event_is_missing, no_event_is_from_a_rolled_back_transaction, each_key_has_one_effect,
-          each_answer_still_stands, order_holds_within_each_key, no_outcome_is_split, money_is_conserved,
-          amcheck_finds_every_index_sound, every_error_has_a_fault_as_its_cause]
+          each_answer_still_stands, order_holds_within_each_key, no_key_is_in_two_live_leases, no_outcome_is_split,
+          money_is_conserved, amcheck_finds_every_index_sound, every_error_has_a_fault_as_its_cause]

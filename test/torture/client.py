@@ -3,6 +3,8 @@ import socket
 import threading
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import UUID
 
 import psycopg
 from psycopg.types.json import Jsonb
@@ -15,6 +17,15 @@ class Interrupted(Exception):
     """The outcome is unknown."""
 
 
+@dataclass
+class Hold:
+    """A time during which a key was surely in a live lease."""
+    key: str
+    delivery_id: UUID
+    start: float
+    end: float
+
+
 class Journal:
     """Kept outside the databases, where no fault reaches it."""
 
@@ -22,6 +33,8 @@ class Journal:
         self.answers = defaultdict(list)    # operation: each result or decision that a client was given
         self.rolled_back = set()            # event ids
         self.arrivals = defaultdict(list)   # channel: event ids
+        self.holds = []
+        self.leases = Counter({'open beside another': 0, 'left to expire': 0})
         self.surprises = []                 # errors that no fault explains
         self.progress = Counter()           # part of the workload: how often it has succeeded
         self.drops_ordered = threading.Semaphore(0)

@@ -52,10 +52,20 @@ def work_a_batch_backwards(bank):
     worker = Leaser(bank, 'plant')
     event_ids = [worker.home.commit('SELECT pay(%s)', {**order_for(bank, f'payment {word}'), 'from': 0})
                  for word in ('earlier', 'later')]
-    events = worker.lease()
-    worker.record(events[::-1])
-    worker.end('ack', events)
+    lease = worker.lease()
+    worker.record(lease.events[::-1])
+    worker.end('ack', lease)
     return event_ids[0]
+
+
+def void_a_lease_behind_its_worker(bank):
+    worker = Leaser(bank, 'plant')
+    worker.home.commit('SELECT pay(%s)', order_for(bank, 'payment contested'))
+    worker.lease(seconds=60)
+    worker.home.commit("SELECT outbox.seek('statements', 'infinity')")
+    second = worker.lease(seconds=60)
+    worker.work_on(second)
+    return str(second.id)
 
 
 def commit_one_branch_by_hand(bank):
@@ -102,10 +112,11 @@ def leave_a_claim_open(bank):
     return 'OB004'
 
 
-# The first two lease their own events, so nothing else may be waiting.
+# The first three lease their own events, so nothing else may be waiting.
 PLANTS = [
     (ack_without_working, checker.no_committed_event_is_missing),
     (work_a_batch_backwards, checker.order_holds_within_each_key),
+    (void_a_lease_behind_its_worker, checker.no_key_is_in_two_live_leases),
     (send_before_commit, checker.no_event_is_from_a_rolled_back_transaction),
     (forget_a_key_and_retry, checker.each_key_has_one_effect),
     (answer_before_commit, checker.each_answer_still_stands),

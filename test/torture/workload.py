@@ -3,8 +3,9 @@ import random
 import threading
 import time
 import traceback
+from typing import NamedTuple
 
-from client import Client, Interrupted
+from client import Client, Hold, Interrupted
 
 ACCOUNTS = 100  # at each site
 ISOLATION_LEVELS = ('READ COMMITTED',) * 3 + ('REPEATABLE READ', 'SERIALIZABLE')
@@ -203,26 +204,81 @@ class Consumer(Actor):
         return count > 0 and end == 'COMMIT'
 
 
+class Event(NamedTuple):
+    id: str
+    key: str
+    payload: dict
+
+
+class Lease:
+    """Notes in the journal for how long each key was surely its own: from the commit to the answer, or the expiry."""
+
+    def __init__(self, journal, rows, expires_at):
+        self.id = rows[0][0]
+        self.events = [Event(*row[1:]) for row in rows]
+        self.holds = {event.key: Hold(event.key, self.id, time.time(), expires_at) for event in self.events}
+        journal.holds.extend(self.holds.values())
+
+    def give_up(self, keys):
+        for key in keys:
+            self.holds[key].end = min(self.holds[key].end, time.time())
+
+
 class Leaser(Actor):
-    """Takes events at home and records them at the partner, behind receive()."""
+    """Takes events at home and records them at the partner, behind receive().
+
+    It has up to two leases open, and works on them in either order.  Now and then it leaves one to expire.
+    """
     is_paced = False
 
-    def lease(self):
-        return self.home.rows("SELECT delivery_id, id::text, payload FROM outbox.lease('statements', 50, '1s')")
+    def lease(self, max_events=50, seconds=1.0):
+        asked_at = time.time()
+        with self.home.transaction():
+            rows = self.home.rows("SELECT delivery_id, id::text, key, payload FROM outbox.lease('statements', %s::int, "
+                                  'make_interval(secs => %s))', max_events, seconds)
+        return Lease(self.journal, rows, asked_at + seconds) if rows else None
 
     def record(self, events):
-        self.journal.arrivals['lease'].extend(event_id for _, event_id, _ in events)
+        self.journal.arrivals['lease'].extend(event.id for event in events)
         with self.partner.transaction():
-            for _, event_id, payload in events:
+            for event in events:
                 self.partner.rows("INSERT INTO arrival (channel, event_id) SELECT 'receive', %s::uuid "
-                                  "WHERE outbox.receive('statements', %s::uuid, %s)", event_id, event_id, payload)
+                                  "WHERE outbox.receive('statements', %s::uuid, %s)", event.id, event.id, event.payload)
 
-    def end(self, verb, events):
-        self.home.rows(f'SELECT outbox.{verb}(%s)', events[0][0], allow=('OB005',))
+    def end(self, verb, lease):
+        lease.give_up(lease.holds)
+        self.home.rows(f'SELECT outbox.{verb}(%s)', lease.id, allow=('OB005',))
+
+    def work_on(self, lease):
+        events = lease.events
+        if self.chance(0.3):
+            # One key is free again while the lease keeps the others.
+            key = self.dice.choice(events).key
+            first = [event for event in events if event.key == key]
+            events = [event for event in events if event.key != key]
+            self.record(first)
+            lease.give_up([key])
+            self.home.rows('SELECT outbox.ack(%s, %s::uuid[])', lease.id, [e.id for e in first], allow=('OB005',))
+        self.record(events)
+        self.end('release' if self.chance(0.05) else 'ack', lease)
 
     def step(self):
-        if not (events := self.lease()):
-            return False
-        self.record(events)
-        self.end('release' if self.chance(0.05) else 'ack', events)
+        if self.count % 20 == 1 and not self.stopping.is_set() and self.lease(3, seconds=0.2):
+            self.journal.leases['left to expire'] += 1
+        leases = list(filter(None, [self.lease(self.dice.choice([1, 3, 50])), self.lease()]))
+        self.journal.leases['open beside another'] += len(leases) > 1
+        self.count += bool(leases)
+        for lease in self.dice.sample(leases, len(leases)):
+            self.work_on(lease)
+        return bool(leases)
+
+
+class LaneChanger(Actor):
+    """Raises and lowers the lanes of every subscription, under load."""
+
+    def step(self):
+        client = self.dice.choice([self.home, self.partner])
+        name, = self.dice.choice(client.rows('SELECT name FROM outbox.subscriptions ORDER BY name'))
+        client.commit('SELECT outbox.alter_subscription(%s, lanes => %s::int)', name, self.dice.choice([1, 2, 3, 8]))
+        self.stopping.wait(0.2)
         return True
