@@ -103,7 +103,7 @@ Datum
 outbox_await_durable(PG_FUNCTION_ARGS)
 {
 	access_require_some();
-	require_writable("_await_durable");
+	require_writable("await_durable");
 	durability_barrier();
 	PG_RETURN_VOID();
 }

@@ -336,7 +336,7 @@ result_message(const PGresult *result)
 		return text.data;
 	}
 	if (result_is(result, "3F000") || result_is(result, "42883"))
-		hint = "Run CREATE EXTENSION outbox in that database.";
+		hint = "Run CREATE EXTENSION outbox, or ALTER EXTENSION outbox UPDATE, in that database.";
 	appendStringInfo(&text, "%s (SQLSTATE %.*s)", message, SQLSTATE_LENGTH, code);
 	if (hint != NULL)
 		appendStringInfo(&text, ". %s", hint);

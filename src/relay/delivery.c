@@ -6,183 +6,100 @@
 
 #include "relay/delivery.h"
 
-#include "relay/connection.h"
+static size_t total_bytes;
 
-Holdings held;
-
-/* The server splits the headers, so that the relay needs no JSON parser. */
-const char lease_sql[] =
-	"SELECT delivery_id, id, topic, key, type, payload, payload_bytes, headers,"
-	" CASE WHEN headers IS NOT NULL THEN"
-	"  (SELECT string_agg(convert_to(h.key, 'UTF8') || decode('00', 'hex') ||"
-	"                     convert_to(h.value, 'UTF8') || decode('00', 'hex'), '')"
-	"   FROM jsonb_each_text(headers) h) END,"
-	" version, published_at, attempt "
-	"FROM outbox.lease($1, $2, $3)";
-
-enum
+size_t
+delivery_total_bytes(void)
 {
-	COLUMN_DELIVERY_ID,
-	COLUMN_ID,
-	COLUMN_TOPIC,
-	COLUMN_KEY,
-	COLUMN_TYPE,
-	COLUMN_PAYLOAD,
-	COLUMN_PAYLOAD_BYTES,
-	COLUMN_HEADERS,
-	COLUMN_HEADER_PAIRS,
-	COLUMN_VERSION,
-	COLUMN_PUBLISHED_AT,
-	COLUMN_ATTEMPT
-};
-
-/* In binary results, jsonb is a version byte and then its text. */
-#define JSONB_PREFIX_BYTES 1
-
-static const char *
-read_bytes(const PGresult *rows, int row, int column)
-{
-	return PQgetisnull(rows, row, column) ? NULL : PQgetvalue(rows, row, column);
-}
-
-static uint64_t
-read_integer(const PGresult *rows, int row, int column)
-{
-	const unsigned char *bytes = (const unsigned char *) PQgetvalue(rows, row, column);
-	int length = PQgetlength(rows, row, column);
-	uint64_t value = 0;
-
-	for (int i = 0; i < length; i++)
-		value = value << 8 | bytes[i];
-	return value;
-}
-
-static void
-read_uuid(const PGresult *rows, int row, int column, char *text)
-{
-	static const char digits[] = "0123456789abcdef";
-	const unsigned char *bytes = (const unsigned char *) PQgetvalue(rows, row, column);
-
-	for (int i = 0; i < UUID_BYTES; i++)
-	{
-		if (i == 4 || i == 6 || i == 8 || i == 10)
-			*text++ = '-';
-		*text++ = digits[bytes[i] >> 4];
-		*text++ = digits[bytes[i] & 15];
-	}
-	*text = '\0';
-}
-
-static void
-read_event(const PGresult *rows, int row, Event *event)
-{
-	bool is_json = !PQgetisnull(rows, row, COLUMN_PAYLOAD);
-	int body = is_json ? COLUMN_PAYLOAD : COLUMN_PAYLOAD_BYTES;
-	int prefix = is_json ? JSONB_PREFIX_BYTES : 0;
-
-	read_uuid(rows, row, COLUMN_ID, event->id);
-	event->topic = read_bytes(rows, row, COLUMN_TOPIC);
-	event->key = read_bytes(rows, row, COLUMN_KEY);
-	event->type = read_bytes(rows, row, COLUMN_TYPE);
-	event->body = PQgetvalue(rows, row, body) + prefix;
-	event->body_length = (size_t) (PQgetlength(rows, row, body) - prefix);
-	event->body_is_json = is_json;
-	if (!PQgetisnull(rows, row, COLUMN_HEADERS))
-		event->headers_json = PQgetvalue(rows, row, COLUMN_HEADERS) + JSONB_PREFIX_BYTES;
-	event->header_pairs = read_bytes(rows, row, COLUMN_HEADER_PAIRS);
-	event->header_pairs_length = (size_t) PQgetlength(rows, row, COLUMN_HEADER_PAIRS);
-	event->has_version = !PQgetisnull(rows, row, COLUMN_VERSION);
-	event->version = (int64_t) read_integer(rows, row, COLUMN_VERSION);
-	event->published_at =
-		(int64_t) (read_integer(rows, row, COLUMN_PUBLISHED_AT) + POSTGRES_EPOCH_MICROSECONDS);
-	event->attempt = (int) read_integer(rows, row, COLUMN_ATTEMPT);
-}
-
-typedef struct SortEntry
-{
-	const char *text;
-	LeasedEvent *event;
-} SortEntry;
-
-static int
-compare_entries(const void *left, const void *right)
-{
-	const SortEntry *a = left;
-	const SortEntry *b = right;
-	int order = strcmp(a->text, b->text);
-
-	return order != 0 ? order : (a->event > b->event) - (a->event < b->event);
-}
-
-static void
-link_events_by_key(Delivery *delivery)
-{
-	SortEntry *entries = pg_malloc0((size_t) delivery->count * sizeof(SortEntry));
-	size_t count = 0;
-
-	for (int i = 0; i < delivery->count; i++)
-	{
-		LeasedEvent *leased = &delivery->events[i];
-
-		if (leased->event.key != NULL)
-			entries[count++] = (SortEntry){leased->event.key, leased};
-	}
-	qsort(entries, count, sizeof(SortEntry), compare_entries);
-	for (size_t i = 1; i < count; i++)
-	{
-		if (strcmp(entries[i - 1].text, entries[i].text) == 0)
-		{
-			entries[i - 1].event->next_of_key = entries[i].event;
-			entries[i].event->previous_of_key = entries[i - 1].event;
-		}
-	}
-	free(entries);
+	return total_bytes;
 }
 
 Delivery *
-delivery_create(PGresult *rows)
+delivery_create(struct Route *route)
 {
 	Delivery *delivery = pg_malloc0(sizeof(Delivery));
-	Delivery **link = &held.first;
 
-	read_uuid(rows, 0, COLUMN_DELIVERY_ID, delivery->id);
-	delivery->rows = rows;
-	delivery->count = PQntuples(rows);
-	delivery->bytes = PQresultMemorySize(rows);
-	delivery->events = pg_malloc0((size_t) delivery->count * sizeof(LeasedEvent));
-	for (int i = 0; i < delivery->count; i++)
-	{
-		delivery->events[i].delivery = delivery;
-		read_event(rows, i, &delivery->events[i].event);
-	}
-	link_events_by_key(delivery);
-
-	while (*link != NULL)
-		link = &(*link)->next;
-	*link = delivery;
-	held.deliveries++;
-	held.events += delivery->count;
-	held.bytes += delivery->bytes;
+	delivery->route = route;
 	return delivery;
 }
 
 void
 delivery_destroy(Delivery *delivery)
 {
-	Delivery **link = &held.first;
+	for (int i = 0; i < delivery->count; i++)
+	{
+		free(delivery->events[i].data);
+		free(delivery->events[i].reason);
+	}
+	total_bytes -= delivery->bytes;
+	free(delivery->by_id);
+	free(delivery->events);
+	free(delivery);
+}
 
-	while (*link != delivery)
-		link = &(*link)->next;
-	*link = delivery->next;
-	held.deliveries--;
-	held.events -= delivery->count;
-	held.bytes -= delivery->bytes;
+LeasedEvent *
+delivery_add_event(Delivery *delivery, size_t bytes)
+{
+	LeasedEvent *leased;
+
+	if (delivery->count == delivery->capacity)
+	{
+		delivery->capacity = Max(2 * delivery->capacity, 4);
+		delivery->events = pg_realloc(delivery->events, delivery->capacity * sizeof(LeasedEvent));
+	}
+	leased = &delivery->events[delivery->count++];
+	*leased = (LeasedEvent){.data = pg_malloc(bytes), .bytes = bytes, .delivery = delivery};
+	delivery->open[EVENT_UNSENT]++;
+	delivery->bytes += bytes + sizeof(LeasedEvent);
+	total_bytes += bytes + sizeof(LeasedEvent);
+	return leased;
+}
+
+static int
+compare_keys(const void *left, const void *right)
+{
+	const LeasedEvent *a = *(LeasedEvent *const *) left;
+	const LeasedEvent *b = *(LeasedEvent *const *) right;
+	int order = strcmp(a->event.key, b->event.key);
+
+	return order != 0 ? order : (a > b) - (a < b);
+}
+
+void
+delivery_link_keys(Delivery *delivery)
+{
+	LeasedEvent **sorted = pg_malloc(delivery->count * sizeof(LeasedEvent *));
+	int count = 0;
 
 	for (int i = 0; i < delivery->count; i++)
-		free(delivery->events[i].reason);
-	free(delivery->events);
-	PQclear(delivery->rows);
-	free(delivery);
+	{
+		if (delivery->events[i].event.key != NULL)
+			sorted[count++] = &delivery->events[i];
+	}
+	qsort(sorted, count, sizeof(LeasedEvent *), compare_keys);
+	for (int i = 1; i < count; i++)
+	{
+		if (strcmp(sorted[i - 1]->event.key, sorted[i]->event.key) == 0)
+		{
+			sorted[i - 1]->next_of_key = sorted[i];
+			sorted[i]->previous_of_key = sorted[i - 1];
+		}
+	}
+	free(sorted);
+}
+
+void
+delivery_set_state(LeasedEvent *leased, EventState state)
+{
+	Delivery *delivery = leased->delivery;
+
+	if (!leased->is_answered)
+	{
+		delivery->open[leased->state]--;
+		delivery->open[state]++;
+	}
+	delivery->in_flight += (state == EVENT_IN_FLIGHT) - (leased->state == EVENT_IN_FLIGHT);
+	leased->state = state;
 }
 
 void
@@ -191,72 +108,165 @@ delivery_stop_sending(Delivery *delivery)
 	if (delivery->is_closed)
 		return;
 	delivery->is_closed = true;
-	delivery->sendable = (EventQueue){0};
+	delivery->sendable = delivery->held_back = (EventQueue){0};
+	for (int i = 0; i < delivery->count; i++)
+	{
+		if (delivery->events[i].state == EVENT_UNSENT)
+			delivery_set_state(&delivery->events[i], EVENT_RETURNED);
+	}
 }
 
 bool
 delivery_is_settled(const Delivery *delivery)
 {
-	return delivery->in_flight == 0 && delivery->sendable.length == 0;
+	return delivery->is_closed ? delivery->in_flight == 0
+							   : delivery->is_queued && delivery->in_flight == 0 && delivery->sendable.length == 0 &&
+									 delivery->held_back.length == 0;
 }
 
-/* Takes an event out of the ack, with the later ones of its key. */
-static bool
-withdraw_from_ack(LeasedEvent *leased)
+static int
+compare_ids(const void *left, const void *right)
 {
-	bool changed = false;
-
-	for (; leased != NULL && leased->is_in_ack; leased = leased->next_of_key)
-	{
-		leased->is_in_ack = false;
-		changed = true;
-	}
-	return changed;
+	return strcmp((*(LeasedEvent *const *) left)->event.id, (*(LeasedEvent *const *) right)->event.id);
 }
 
-/* The entries are sorted by id. Returns whether anything was withdrawn. */
-static bool
-withdraw_partly_confirmed_ids(const SortEntry *entries, size_t count)
+/* Twins are events with one id, which an application can publish on two topics. */
+static void
+sort_by_id(Delivery *delivery)
 {
-	bool changed = false;
+	if (delivery->by_id != NULL)
+		return;
+	delivery->by_id = pg_malloc(delivery->count * sizeof(LeasedEvent *));
+	for (int i = 0; i < delivery->count; i++)
+		delivery->by_id[i] = &delivery->events[i];
+	qsort(delivery->by_id, delivery->count, sizeof(LeasedEvent *), compare_ids);
+	for (int i = 1; i < delivery->count; i++)
+		delivery->has_twins |= compare_ids(&delivery->by_id[i - 1], &delivery->by_id[i]) == 0;
+}
 
-	for (size_t i = 1; i < count; i++)
+void
+delivery_note_failure(Delivery *delivery, const char *id, int64_t failed_at)
+{
+	int low = 0;
+	int high = delivery->count;
+
+	sort_by_id(delivery);
+	while (low < high)
 	{
-		LeasedEvent *a = entries[i - 1].event;
-		LeasedEvent *b = entries[i].event;
+		int middle = (low + high) / 2;
 
-		if (a->is_in_ack != b->is_in_ack && strcmp(a->event.id, b->event.id) == 0)
-			changed |= withdraw_from_ack(a->is_in_ack ? a : b);
+		if (strcmp(delivery->by_id[middle]->event.id, id) < 0)
+			low = middle + 1;
+		else
+			high = middle;
 	}
-	return changed;
+	for (; low < delivery->count && strcmp(delivery->by_id[low]->event.id, id) == 0; low++)
+		delivery->by_id[low]->failed_at = failed_at;
 }
 
 /*
- * An ack names ids, and one id can be published twice. Acking it for the copy
- * that is confirmed would lose the other, so it waits for both; and the later
- * events of its key wait with it, since acks must keep each key's order.
+ * An ack names ids. Acking one for the twin that is confirmed would lose the
+ * other, so it waits for both; and the later events of its key wait with it,
+ * since acks must keep each key's order. Returns how many it withdrew.
  */
-int
-delivery_choose_acks(Delivery *delivery)
+static int
+withdraw_lone_twins(Delivery *delivery)
 {
-	SortEntry *entries = pg_malloc0((size_t) delivery->count * sizeof(SortEntry));
-	size_t open = 0;
-	int chosen = 0;
+	LeasedEvent *previous = NULL;
+	int withdrawn = 0;
 
 	for (int i = 0; i < delivery->count; i++)
 	{
-		LeasedEvent *leased = &delivery->events[i];
+		LeasedEvent *leased = delivery->by_id[i];
 
-		leased->is_in_ack = leased->state == EVENT_CONFIRMED;
-		if (leased->state != EVENT_ACKED)
-			entries[open++] = (SortEntry){leased->event.id, leased};
+		if (leased->is_answered)
+			continue;
+		if (previous != NULL && previous->is_chosen != leased->is_chosen && strcmp(previous->event.id, leased->event.id) == 0)
+		{
+			LeasedEvent *chosen = leased->is_chosen ? leased : previous;
+
+			for (; chosen != NULL && chosen->is_chosen; chosen = chosen->next_of_key, withdrawn++)
+				chosen->is_chosen = false;
+		}
+		previous = leased;
 	}
-	qsort(entries, open, sizeof(SortEntry), compare_entries);
-	while (withdraw_partly_confirmed_ids(entries, open))
-		continue;
+	return withdrawn;
+}
 
-	for (size_t i = 0; i < open; i++)
-		chosen += entries[i].event->is_in_ack;
-	free(entries);
+int
+delivery_choose_acks(Delivery *delivery)
+{
+	int chosen = 0;
+	int withdrawn;
+
+	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
+	{
+		const LeasedEvent *previous = leased->previous_of_key;
+
+		leased->is_chosen = leased->state == EVENT_CONFIRMED && !leased->is_answered &&
+							(previous == NULL || previous->is_answered || previous->is_chosen);
+		chosen += leased->is_chosen;
+	}
+	sort_by_id(delivery);
+	while (delivery->has_twins && (withdrawn = withdraw_lone_twins(delivery)) > 0)
+		chosen -= withdrawn;
 	return chosen;
+}
+
+/*
+ * Only a key's first open event is named, since the database hands back the
+ * later ones with it. Once the batch is settled, what is merely returned goes
+ * back with the whole lease. A twin's id would take the other twin out of the
+ * sink's hands, so a batch with twins waits until then.
+ */
+int
+delivery_choose_failures(Delivery *delivery)
+{
+	bool is_settled = delivery_is_settled(delivery);
+	int chosen = 0;
+
+	sort_by_id(delivery);
+	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
+	{
+		const LeasedEvent *previous = leased->previous_of_key;
+		bool is_first = previous == NULL || (previous->state == EVENT_CONFIRMED && (previous->is_answered || is_settled));
+		bool has_failed = leased->state == EVENT_REFUSED || leased->state == EVENT_SET_ASIDE ||
+						  (leased->state == EVENT_RETURNED && !is_settled);
+
+		leased->is_chosen = has_failed && is_first && !leased->is_answered && (is_settled || !delivery->has_twins);
+		chosen += leased->is_chosen;
+	}
+	return chosen;
+}
+
+/* Its payload goes at once, so that one slow event does not keep a whole batch in memory. */
+static void
+mark_answered(LeasedEvent *leased)
+{
+	Delivery *delivery = leased->delivery;
+
+	if (leased->is_answered)
+		return;
+	leased->is_answered = true;
+	delivery->open[leased->state]--;
+	delivery->answered++;
+	if (leased->state == EVENT_IN_FLIGHT)
+		return;
+	free(leased->data);
+	leased->data = NULL;
+	delivery->bytes -= leased->bytes;
+	total_bytes -= leased->bytes;
+}
+
+void
+delivery_mark_answered(Delivery *delivery)
+{
+	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
+	{
+		if (!leased->is_chosen)
+			continue;
+		mark_answered(leased);
+		for (LeasedEvent *later = leased->next_of_key; later && leased->state != EVENT_CONFIRMED; later = later->next_of_key)
+			mark_answered(later);
+	}
 }

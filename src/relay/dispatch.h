@@ -1,28 +1,19 @@
 /*
  * dispatch.h
- *	  Hands leased events to the sink, and records what it says of them.
+ *	  Hands a route's leased events to its sink.
  */
 #ifndef RELAY_DISPATCH_H
 #define RELAY_DISPATCH_H
 
-#include "relay/delivery.h"
-#include "relay/options.h"
+#include "relay/route.h"
 
-extern void dispatch_open(const Options *options);
-
-/* Closes the sink, and takes back what it held. May be called again. */
-extern void dispatch_close(void);
-
-/* Queues a new delivery's events. */
+/*
+ * Queues a new delivery's events. While the route is stalled that takes their
+ * history: then it only sets needs_history, and is to be called again with it.
+ */
 extern void dispatch_accept(Delivery *delivery);
 
-/* Before and after a sleep. */
-extern void dispatch_send(void);
-extern void dispatch_collect(void);
-
-/* The end of the pause after an outage; nothing is leased until then. */
-extern int64_t dispatch_paused_until(void);
-
-extern int64_t dispatch_confirmed_count(void);
+/* Sends what may go now, and lets the sink say what it waits for. */
+extern void dispatch_send(Route *route);
 
 #endif

@@ -30,6 +30,7 @@ typedef struct Event
 	int64_t version;
 	int64_t published_at; /* microseconds since 1970 */
 	int attempt;
+	bool wants_reply; /* it is a command, and the route has --reply */
 
 	const char *subscription;
 	int64_t rewinds; /* how often the subscription had been rewound when this was leased */

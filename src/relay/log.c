@@ -128,6 +128,15 @@ format_reason(const char *format, va_list arguments)
 	return format_line(true, format, arguments);
 }
 
+char *
+make_reason(const char *format, ...)
+{
+	char *reason;
+
+	FORMAT_REASON(reason);
+	return reason;
+}
+
 static void
 append_time(StringInfo line)
 {

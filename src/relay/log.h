@@ -63,6 +63,7 @@ extern void log_hide(const char *secret);
  * which a database of any encoding can store. The caller frees it.
  */
 extern char *format_reason(const char *format, va_list arguments) pg_attribute_printf(1, 0);
+extern char *make_reason(const char *format, ...) pg_attribute_printf(1, 2);
 
 /* Sets "reason" to format_reason() of the calling function's "format" and what follows it. */
 #define FORMAT_REASON(reason) \

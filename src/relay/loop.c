@@ -13,9 +13,6 @@
 
 #include "relay/log.h"
 
-#define FIRST_BACKOFF_MS 100
-#define MAX_BACKOFF_MS 5000
-
 struct Waiter
 {
 	void (*run)(void *owner);
@@ -27,13 +24,20 @@ struct Waiter
 	bool is_ready;
 };
 
+/* It starts far above zero, so that an event can have failed long before this machine was started. */
 int64_t
-now_ms(void)
+now_us(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t) now.tv_sec * 1000 + now.tv_nsec / 1000000 + 1;
+	return ((int64_t) now.tv_sec + INT32_MAX) * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t
+now_ms(void)
+{
+	return now_us() / 1000;
 }
 
 static void
@@ -152,42 +156,4 @@ bool
 waiter_is_ready(const Waiter *waiter)
 {
 	return waiter->is_ready;
-}
-
-static void
-do_nothing(void *unused)
-{
-}
-
-Waiter *
-loop_add_waiter(void)
-{
-	return waiter_create(do_nothing, NULL);
-}
-
-Waiter *
-loop_waiter(void)
-{
-	static Waiter *waiter;
-
-	if (waiter == NULL)
-		waiter = loop_add_waiter();
-	return waiter;
-}
-
-void
-loop_sleep(void)
-{
-	waiter_wake_at(loop_waiter(), now_ms() + 50);
-	event_base_loop(loop_base(), EVLOOP_ONCE);
-}
-
-int64_t
-backoff_ms(int failures)
-{
-	int64_t ceiling = FIRST_BACKOFF_MS;
-
-	while (--failures > 0 && ceiling < MAX_BACKOFF_MS)
-		ceiling = Min(2 * ceiling, MAX_BACKOFF_MS);
-	return ceiling / 2 + random() % (ceiling / 2 + 1);
 }

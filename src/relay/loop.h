@@ -15,7 +15,8 @@
 
 typedef struct Waiter Waiter;
 
-/* Milliseconds on a clock that never steps. Always above zero. */
+/* Microseconds and milliseconds on a clock that never steps. Always above zero. */
+extern int64_t now_us(void);
 extern int64_t now_ms(void);
 
 /* The one event base, for code that needs more of libevent than a waiter gives. */
@@ -42,13 +43,5 @@ extern void waiter_wake(Waiter *waiter);
 
 /* Whether the watched descriptor caused the current run. */
 extern bool waiter_is_ready(const Waiter *waiter);
-
-/* The core's own waiter, which only ends loop_sleep(). */
-extern Waiter *loop_waiter(void);
-extern Waiter *loop_add_waiter(void);
-extern void loop_sleep(void);
-
-/* A pause after this many failures in a row: growing, capped and jittered. */
-extern int64_t backoff_ms(int failures);
 
 #endif

@@ -1,28 +1,19 @@
 /*
  * main.c
- *	  outbox-relay: carries the events of a subscription to another system.
+ *	  outbox-relay: carries the events of subscriptions to other systems.
  *
  * docs/internals/relay.md describes the parts and why no event is lost.
  */
 #include "postgres_fe.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
+#include <openssl/crypto.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-#include "relay/dispatch.h"
-#include "relay/loop.h"
-#include "relay/maintain.h"
-#include "relay/source.h"
-#include "relay/stop.h"
-
-/* After a signal, the sink gets this long to answer, and then the database. */
-#define SINK_GRACE_MS 4000
-#define DATABASE_GRACE_MS 4000
-
-#define PROGRESS_INTERVAL_MS 200
-
-static const Options *options;
+#include "relay/options.h"
+#include "relay/relay.h"
 
 /*
  * A closed standard descriptor would be given to the next socket, and events
@@ -38,105 +29,32 @@ reserve_standard_descriptors(void)
 	}
 }
 
-static bool
-is_drained(void)
-{
-	if (options->subscription != NULL)
-		return source_is_drained();
-	return options->drain && maintain_has_run_since(0);
-}
-
+/* The usual soft limit of 1,024 is for programs that call select(), and too low for many routes. */
 static void
-show_progress(bool is_last)
+allow_many_sockets(void)
 {
-	static int64_t started_at;
-	static int64_t shown_at;
-	int64_t now = now_ms();
+	struct rlimit limit;
 
-	if (started_at == 0)
-		started_at = shown_at = now;
-	if (is_last || now - shown_at >= PROGRESS_INTERVAL_MS)
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
 	{
-		log_progress("%" PRId64 " events delivered in %.1f s", dispatch_confirmed_count(),
-					 (double) (now - started_at) / 1000);
-		shown_at = now;
+		limit.rlim_cur = limit.rlim_max;
+		(void) setrlimit(RLIMIT_NOFILE, &limit);
 	}
-}
-
-/* Winds down once a stop is requested, and returns whether that is over. */
-static bool
-has_stopped(void)
-{
-	static int64_t requested_at;
-	int64_t now = now_ms();
-
-	if (!stop_is_requested())
-		return false;
-	if (requested_at == 0)
-		requested_at = now;
-	if (stop_is_urgent() || now >= requested_at + SINK_GRACE_MS)
-		dispatch_close();
-	if (!source_holds_events())
-		return true;
-	if (now < requested_at + SINK_GRACE_MS + DATABASE_GRACE_MS)
-	{
-		waiter_wake_at(loop_waiter(), now + 50);
-		return false;
-	}
-	log_warning("could not hand back every lease: those events come again when it expires");
-	return true;
-}
-
-static void
-run_one_turn(void)
-{
-	/* The database goes first, so that it works while events are being sent. */
-	if (options->subscription != NULL)
-		source_act();
-	dispatch_send();
-	if (options->maintain)
-		maintain_act();
-
-	loop_sleep();
-
-	dispatch_collect();
-	if (options->subscription != NULL)
-		source_collect();
-	if (options->maintain)
-		maintain_collect();
 }
 
 int
 main(int argc, char **argv)
 {
-	bool shows_progress;
+	struct sigaction ignore = {.sa_handler = SIG_IGN};
 
 	reserve_standard_descriptors();
-	options = options_parse(argc, argv);
-	stop_catch_signals();
-	source_open(options);
-	maintain_open(options);
-	if (options->subscription != NULL)
-		dispatch_open(options);
+	allow_many_sockets();
 
-	/* Progress would be mixed into events that go to the same terminal. */
-	shows_progress = options->drain && options->subscription != NULL && isatty(STDERR_FILENO) &&
-					 !(strcasecmp(options->sink, "stdout") == 0 && isatty(STDOUT_FILENO));
+	/* A write that fails must return, so that the leases can be handed back. */
+	sigaction(SIGPIPE, &ignore, NULL);
+	sigaction(SIGXFSZ, &ignore, NULL);
 
-	while (!is_drained() && !has_stopped())
-	{
-		if (shows_progress && !stop_is_requested())
-			show_progress(false);
-		run_one_turn();
-	}
-	if (shows_progress && stop_exit_code() == EXIT_DONE)
-		show_progress(true);
-	log_end_progress();
-
-	dispatch_close();
-	source_close();
-	maintain_close();
-	if (stop_exit_code() == EXIT_DONE && options->drain && !is_drained())
-		return EXIT_INTERRUPTED;
-	return (int) stop_exit_code();
+	/* A thread that is still connecting may use OpenSSL while the program exits. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+	return (int) relay_run(options_parse(argc, argv));
 }

@@ -10,65 +10,37 @@
 
 #include "relay/maintain.h"
 
-#include "relay/loop.h"
-#include "relay/session.h"
-#include "relay/stop.h"
-
 #define CALL_DURATION "2 s"
 
 /* Keeps calls that return at once from spinning. */
 #define MIN_CALL_INTERVAL_MS 100
+#define ERROR_PAUSE_MS 60000
 
-static Session session;
-static const char *duration;
-static int64_t started_at;
-static int64_t last_finished_call_started_at;
-
-void
-maintain_open(const Options *options)
+const char *
+maintainer_run(Maintainer *maintainer)
 {
-	session_init(&session, options->database);
-	duration = options->drain ? "0" : CALL_DURATION;
-}
+	Session *session = &maintainer->session;
+	const char *duration = maintainer->drains ? "0" : CALL_DURATION;
+	const char *error = NULL;
+	PGresult *result;
 
-void
-maintain_close(void)
-{
-	session_close(&session);
-}
-
-void
-maintain_act(void)
-{
-	if (session_is_idle(&session) && !stop_is_requested())
+	session_poll(session);
+	result = session_collect(session);
+	if (result != NULL && PQresultStatus(result) != PGRES_FATAL_ERROR)
+		maintainer->maintained_since = maintainer->started_at;
+	else if (result != NULL && !result_is_transient(result))
 	{
-		if (now_ms() < started_at + MIN_CALL_INTERVAL_MS)
-			waiter_wake_at(loop_waiter(), started_at + MIN_CALL_INTERVAL_MS);
-		else
-		{
-			started_at = now_ms();
-			session_send(&session, "CALL outbox.maintain($1)", 1, &duration);
-		}
+		error = result_message(result);
+		maintainer->next_call_at = now_ms() + ERROR_PAUSE_MS;
 	}
-	session_watch(&session);
-}
-
-void
-maintain_collect(void)
-{
-	PGresult *result = session_collect(&session);
-
-	if (result == NULL)
-		return;
-	if (PQresultStatus(result) != PGRES_FATAL_ERROR)
-		last_finished_call_started_at = started_at;
-	else
-		stop_with_error(EXIT_DATABASE, "--maintain: %s", result_message(result));
 	PQclear(result);
-}
 
-bool
-maintain_has_run_since(int64_t time_ms)
-{
-	return last_finished_call_started_at > time_ms;
+	if (session_is_idle(session) && waiter_is_due(session->connection.waiter, maintainer->next_call_at))
+	{
+		maintainer->started_at = now_ms();
+		maintainer->next_call_at = maintainer->started_at + MIN_CALL_INTERVAL_MS;
+		session_send(session, "CALL outbox.maintain($1)", 1, &duration, false);
+	}
+	session_watch(session);
+	return error;
 }

@@ -5,16 +5,19 @@
 #ifndef RELAY_MAINTAIN_H
 #define RELAY_MAINTAIN_H
 
-#include "relay/options.h"
+#include "relay/session.h"
 
-extern void maintain_open(const Options *options);
-extern void maintain_close(void);
+/* Times are now_ms(). */
+typedef struct Maintainer
+{
+	Session session;
+	bool drains;
+	int64_t started_at;
+	int64_t next_call_at;
+	int64_t maintained_since; /* when the last call that has finished began */
+} Maintainer;
 
-/* Before and after a sleep. */
-extern void maintain_act(void);
-extern void maintain_collect(void);
-
-/* Whether a call that began after this now_ms() has finished. */
-extern bool maintain_has_run_since(int64_t time_ms);
+/* The body of its session's run(). Returns NULL, or the message of an error that waiting will not mend. */
+extern const char *maintainer_run(Maintainer *maintainer);
 
 #endif

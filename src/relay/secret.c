@@ -93,19 +93,6 @@ read_text_file(const char *what, const char *path, size_t max_bytes)
 	return clean_text(text);
 }
 
-/* Removes these characters from both ends, in place. */
-static char *
-trim(char *text, const char *characters)
-{
-	size_t length = strlen(text);
-	size_t start;
-
-	while (length > 0 && strchr(characters, text[length - 1]) != NULL)
-		text[--length] = '\0';
-	start = strspn(text, characters);
-	return memmove(text, text + start, length - start + 1);
-}
-
 static char *
 read_secret(const SinkOptions *options, const char *variable, bool may_be_empty)
 {
@@ -132,9 +119,9 @@ read_secret(const SinkOptions *options, const char *variable, bool may_be_empty)
 
 	/* An editor leaves spaces behind unseen; in a variable somebody meant them. */
 	if (path != NULL)
-		secret = trim(read_text_file(source, path, MAX_SECRET_BYTES), WHITE_SPACE);
+		secret = text_trim(read_text_file(source, path, MAX_SECRET_BYTES), WHITE_SPACE);
 	else
-		secret = trim(clean_text(pg_strdup(value)), "\n");
+		secret = text_trim(clean_text(pg_strdup(value)), "\n");
 	if (*secret == '\0')
 	{
 		free(secret);

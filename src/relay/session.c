@@ -1,23 +1,25 @@
 /*
  * session.c
- *	  A connection to --database that runs one statement at a time.
+ *	  A connection to a route's database that runs one statement at a time.
  */
 #include "postgres_fe.h"
 
 #include "relay/session.h"
 
-#include "relay/loop.h"
-#include "relay/stop.h"
+#include "relay/log.h"
+#include "relay/pace.h"
 
-#define CONNECT_TIMEOUT_MS 30000
-
-/* About once a minute, when the backoff has reached its cap. */
-#define LOG_EVERY_FAILURES 16
+#define CONNECT_TIMEOUT_MS 10000
+#define LONGEST_PAUSE_MS 5000
+#define LOG_INTERVAL_MS 60000
 
 void
-session_init(Session *session, const char *conninfo)
+session_init(Session *session, Database *database, void (*run)(void *owner), void *owner)
 {
-	*session = (Session){.connection = {.conninfo = conninfo, .waiter = loop_add_waiter(), .timeout_ms = CONNECT_TIMEOUT_MS}};
+	*session = (Session){.database = database,
+						 .connection = {.conninfo = database->conninfo,
+										.waiter = waiter_create(run, owner),
+										.timeout_ms = CONNECT_TIMEOUT_MS}};
 }
 
 static void
@@ -29,11 +31,12 @@ forget_statement(Session *session)
 }
 
 void
-session_close(Session *session)
+session_destroy(Session *session)
 {
 	forget_statement(session);
 	connection_close(&session->connection);
 	text_free(&session->connection.error);
+	waiter_destroy(session->connection.waiter);
 }
 
 bool
@@ -45,45 +48,63 @@ session_is_idle(const Session *session)
 static void
 pause_after_failure(Session *session, const char *reason)
 {
-	if (session->failures++ % LOG_EVERY_FAILURES == 0)
+	Database *database = session->database;
+	int64_t now = now_ms();
+
+	if (database->failure_logged_at == 0 || now - database->failure_logged_at >= LOG_INTERVAL_MS)
+	{
 		log_warning("database: %s; trying again", reason);
-	session->resume_at = now_ms() + backoff_ms(session->failures);
-	forget_statement(session);
+		database->failure_logged_at = now;
+	}
+	session->resume_at = now + backoff_ms(++session->failures, LONGEST_PAUSE_MS);
 }
 
 void
-session_send(Session *session, const char *sql, int count, const char *const *values)
+session_reconnect(Session *session, const char *reason)
 {
+	pause_after_failure(session, reason);
+	forget_statement(session);
+	connection_close(&session->connection);
+	waiter_wake_at(session->connection.waiter, 0);
+}
+
+void
+session_send(Session *session, const char *sql, int count, const char *const *values, bool by_row)
+{
+	PGconn *pg = session->connection.pg;
+
 	session->is_busy = true;
-	if (!PQsendQueryParams(session->connection.pg, sql, count, NULL, values, NULL, NULL, 1))
-	{
-		pause_after_failure(session, "could not send a statement");
-		connection_close(&session->connection);
-	}
+	if (!PQsendQueryParams(pg, sql, count, NULL, values, NULL, NULL, 1) || (by_row && !PQsetSingleRowMode(pg)))
+		session_reconnect(session, "could not send a statement");
 }
 
 void
 session_watch(Session *session)
 {
-	if (session->resume_at > now_ms())
-		waiter_wake_at(loop_waiter(), session->resume_at);
-	else if (session->connection.pg == NULL)
+	if (session->database->refusal == NULL && waiter_is_due(session->connection.waiter, session->resume_at))
 		connection_start(&session->connection);
 	connection_watch(&session->connection);
 }
 
-static void
-handle_lost_connection(Session *session)
+void
+session_poll(Session *session)
 {
-	const Connection *connection = &session->connection;
+	Database *database = session->database;
+	Connection *connection = &session->connection;
+
+	if (connection_poll(connection))
+	{
+		database->was_reached |= connection->pg != NULL;
+		return;
+	}
+	forget_statement(session);
 
 	/* A database that was never reached is most likely a wrong --database. */
-	if (!connection->was_ever_ready && connection->failure != FAILURE_NOT_NOW &&
-		session->failures == 0)
+	if (database->must_be_reachable && !database->was_reached && connection->failure != FAILURE_NOT_NOW &&
+		database->failure_logged_at == 0)
 	{
-		stop_with_error(EXIT_DATABASE, "could not connect to --database: %s",
-						connection->error.data);
-		session->resume_at = INT64_MAX;
+		if (database->refusal == NULL)
+			database->refusal = pg_strdup(connection->error.data);
 	}
 	else
 		pause_after_failure(session, connection->error.data);
@@ -94,37 +115,36 @@ finish_statement(Session *session)
 {
 	PGresult *result = session->result;
 
+	session->result = NULL;
+	session->is_busy = false;
 	if (PQresultStatus(result) == PGRES_FATAL_ERROR && result_is_transient(result))
 	{
 		/* After a failover, a new connection may find the new primary. */
 		if (result_is(result, "25006"))
 			connection_close(&session->connection);
 		pause_after_failure(session, result_message(result));
-		return NULL;
+		return result;
 	}
-
-	if (session->failures > 0)
+	if (session->failures > 0 && session->database->failure_logged_at != 0)
+	{
 		log_info("the database is working again");
+		session->database->failure_logged_at = 0;
+	}
 	session->failures = 0;
-	session->result = NULL;
-	session->is_busy = false;
 	return result;
 }
 
 PGresult *
 session_collect(Session *session)
 {
-	if (!connection_poll(&session->connection))
-	{
-		handle_lost_connection(session);
-		return NULL;
-	}
 	while (session->is_busy && !PQisBusy(session->connection.pg))
 	{
 		PGresult *result = PQgetResult(session->connection.pg);
 
 		if (result == NULL)
 			return finish_statement(session);
+		if (PQresultStatus(result) == PGRES_SINGLE_TUPLE)
+			return result;
 
 		/* Rows can be followed by an error from the commit, which voids them. */
 		PQclear(session->result);

@@ -79,7 +79,8 @@ signer_create(const char *secrets)
 	for (const char *secret = strtok_r(copy, WHITE_SPACE, &rest); secret != NULL;
 		 secret = strtok_r(NULL, WHITE_SPACE, &rest))
 	{
-		EVP_MAC_CTX *hmac = read_secret(secret);
+		/* Without its prefix, a further secret is more likely the rest of one that was wrapped. */
+		EVP_MAC_CTX *hmac = first == NULL || starts_with(secret, SECRET_PREFIX) ? read_secret(secret) : NULL;
 
 		if (hmac == NULL)
 		{

@@ -12,7 +12,8 @@ typedef struct Signer Signer;
 
 /*
  * Takes one secret, or several with white space between them while one is
- * being replaced. Returns NULL if any is not base64 after an optional "whsec_".
+ * being replaced. Returns NULL if any is not "whsec_" and base64; the first may
+ * lack that prefix.
  */
 extern Signer *signer_create(const char *secrets);
 extern void signer_destroy(Signer *signer);

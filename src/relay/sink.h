@@ -96,6 +96,9 @@ extern SinkOpen sqs_sink_open;
 /* The destination has the event for good. */
 extern void sink_confirmed(Event *event);
 
+/* The same, for an event that wants_reply. The result is JSON text or NULL, and is copied. */
+extern void sink_replied(Event *event, bool ok, const char *result);
+
 /* The destination works, and said no to this event. Costs an attempt. */
 extern void sink_refused(Event *event, const char *format, ...) pg_attribute_printf(2, 3);
 

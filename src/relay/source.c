@@ -1,447 +1,398 @@
 /*
  * source.c
- *	  The relay's side of a subscription: lease, extend, ack, nack, release.
+ *	  A route's side of its subscription: which statement it runs next.
  *
- * One statement runs at a time. Whenever the session is idle, the next one is
- * chosen afresh from the state of the deliveries, and that state changes only
- * when a result arrives. So a statement that is lost is simply chosen again.
+ * The statements that find the subscription, lease and end a drain are here.
+ * Those about a lease that the route holds are in answer.c.
  */
 #include "postgres_fe.h"
 
 #include "relay/source.h"
 
+#include "relay/answer.h"
 #include "relay/dispatch.h"
-#include "relay/loop.h"
-#include "relay/maintain.h"
-#include "relay/session.h"
-#include "relay/stop.h"
+#include "relay/lease_row.h"
+#include "relay/outcome.h"
 
-/* No more is leased past these, so that memory does not follow the backlog. */
-#define MAX_HELD_EVENTS 32000
-#define MAX_HELD_BYTES ((size_t) 32 * 1024 * 1024)
+/* Memory for events: each route has a share of the first, and may take what is left of the second. */
+#define RESERVED_BYTES ((size_t) 16 * 1024 * 1024)
+#define COMMON_BYTES ((size_t) 32 * 1024 * 1024)
+#define MAX_LEASE_BYTES ((size_t) 8 * 1024 * 1024)
 
-/* A lease takes at most this share of the room left, so that other lanes get some. */
-#define LEASE_SHARE_OF_ROOM 3
-#define FULL_SIZE_LEASES 4
-#define SMALL_LEASE_SHARE_OF_ROOM 64
+/* With this many leases, a route takes another only if the sink has nothing to do. */
+#define PREFETCHED_LEASES 4
 
-#define MAX_POLL_INTERVAL_MS 25
-#define PARTIAL_ACK_INTERVAL_MS 100
+#define LONGEST_LOOK_PAUSE_MS 25
 
-typedef void ResultHandler(PGresult *result);
+/* A route that the watcher has not taken on yet looks for itself. */
+#define UNWATCHED_LOOK_MS 50
 
-static const Options *options;
-static Session session;
-static char lease_duration[32];
+/* While every retry goes straight back to the database, it is asked for few, and seldom. */
+#define DEFERRED_LOOK_MS 200
+#define DEFERRED_LEASE_EVENTS 100
 
-/* The statement that was sent last. */
-static ResultHandler *handler;
-static Delivery *subject; /* or NULL */
-static int64_t sent_at;
-static int confirmed_when_sent;
+/* Longer than the default max_backoff, so that an unreadable event spoils one lease and not each retry's. */
+#define CAREFUL_MS ((int64_t) 2 * 60 * 60 * 1000)
 
-static enum
-{
-	SUBSCRIPTION_UNKNOWN,
-	SUBSCRIPTION_MISSING,
-	SUBSCRIPTION_FOUND
-} subscription_state;
+/* A drain gives up on the events that it has set aside after this many probes in a row have failed. */
+#define DRAIN_PROBES 5
+#define DRAIN_CHECK_INTERVAL_MS 50
 
-static bool may_have_work = true;
-static int empty_looks; /* in a row */
-static int64_t look_at;
-static int64_t last_delivery_at;
-static bool drain_was_checked;
-static bool is_drained;
-
-void
-source_open(const Options *relay_options)
-{
-	options = relay_options;
-	session_init(&session, options->database);
-	(void) snprintf(lease_duration, sizeof(lease_duration), "%d ms", options->lease_ms);
-}
-
-void
-source_close(void)
-{
-	session_close(&session);
-	while (held.first != NULL)
-		delivery_destroy(held.first);
-}
+/* Finding or creating the subscription. Looking first takes only the capability to consume. */
 
 static void
-run(ResultHandler *on_result, Delivery *delivery, const char *sql, int count,
-	const char *const *values)
+send_find(Route *route, Session *session)
 {
-	handler = on_result;
-	subject = delivery;
-	sent_at = now_ms();
-	session_send(&session, sql, count, values);
-}
-
-#define RUN(on_result, delivery, sql, ...) \
-	do \
-	{ \
-		const char *const values[] = {__VA_ARGS__}; \
-		run(on_result, delivery, sql, lengthof(values), values); \
-	} while (0)
-
-static bool
-result_is_true(const PGresult *result)
-{
-	return *PQgetvalue(result, 0, 0) != 0;
-}
-
-/* Finding or creating the subscription */
-
-static void
-on_subscription_found(PGresult *result)
-{
-	subscription_state = SUBSCRIPTION_FOUND;
-}
-
-/* Looks before it creates: that takes only the capability to consume. */
-static void
-find_subscription(void)
-{
+	const RouteSettings *settings = &route->settings;
+	char *topics = settings->topics ? topics_as_array("--topics", settings->topics) : NULL;
 	char lanes[16];
 
-	(void) snprintf(lanes, sizeof(lanes), "%d", options->lanes);
-	if (subscription_state == SUBSCRIPTION_UNKNOWN)
-		RUN(on_subscription_found, NULL, "SELECT outbox.open_leases($1)", options->subscription);
+	(void) snprintf(lanes, sizeof(lanes), "%d", Max(settings->lanes, 1));
+	if (route->subscription == SUBSCRIPTION_MISSING)
+		SEND(session, false, "SELECT true FROM outbox.subscribe($1, $2, $3, $4)", settings->subscription, topics,
+			 settings->start, lanes);
 	else
-		RUN(on_subscription_found, NULL, "SELECT outbox.subscribe($1, $2, lanes => $3)",
-			options->subscription, options->topics, lanes);
-}
-
-/* Keeping and ending a delivery */
-
-/* Counted from when the statement was sent, so it errs on the early side. */
-static void
-on_extended(PGresult *result)
-{
-	subject->expires_at = sent_at + options->lease_ms;
-	subject->extend_at = sent_at + options->lease_ms / 3;
+		SEND(session, false,
+			 "SELECT $2::text[] IS NULL OR topics @> $2 AND topics <@ $2, array_to_string(topics, ',')"
+			 " FROM outbox.topics($1) topics",
+			 settings->subscription, topics);
+	free(topics);
 }
 
 static void
-on_finished(PGresult *result)
+on_found(Route *route, const PGresult *result)
 {
-	subject->is_finished = true;
-	delivery_stop_sending(subject);
-	last_delivery_at = now_ms();
-
-	/* Its lane is free again. */
-	may_have_work = true;
-	look_at = 0;
-}
-
-static void
-on_partly_acked(PGresult *result)
-{
-	for (int i = 0; i < subject->count; i++)
-	{
-		if (subject->events[i].is_in_ack)
-			subject->events[i].state = EVENT_ACKED;
-	}
-	subject->confirmed_at_last_ack = confirmed_when_sent;
-
-	/* The more deliveries there are, the less of the connection each may take. */
-	subject->ack_at = now_ms() + PARTIAL_ACK_INTERVAL_MS + 5 * (int64_t) held.deliveries;
-}
-
-static void
-on_nacked(PGresult *result)
-{
-	subject->needs_nack = false;
+	if (result_integer(result, 0, 0))
+		route->subscription = SUBSCRIPTION_FOUND;
+	else
+		route_fail(route, EXIT_DATABASE,
+				   "--topics is \"%s\", but subscription \"%s\" has \"%s\": leave --topics out, or change the "
+				   "subscription with outbox.alter_subscription",
+				   route->settings.topics, route->settings.subscription, PQgetvalue(result, 0, 1));
 }
 
 static bool
-ack_confirmed_events(Delivery *delivery)
+on_find_error(Route *route, const PGresult *error)
 {
-	StringInfoData ids = {0};
-
-	if (delivery->confirmed == delivery->confirmed_at_last_ack)
+	if (route->subscription == SUBSCRIPTION_UNKNOWN && route->settings.topics != NULL && result_is(error, "42704"))
+		route->subscription = SUBSCRIPTION_MISSING;
+	else if (route->subscription == SUBSCRIPTION_MISSING && (result_is(error, "42710") || result_is(error, "23505")))
+		route->subscription = SUBSCRIPTION_CONTESTED;
+	else if (route->subscription == SUBSCRIPTION_MISSING && (result_is(error, "OB006") || result_is(error, "55000")))
+		route_fail(route, EXIT_DATABASE, "--subscription \"%s\": %s The relay takes that as --start earliest or --start now.",
+				   route->settings.subscription, result_message(error));
+	else
 		return false;
-	if (delivery_choose_acks(delivery) == 0)
-	{
-		delivery->confirmed_at_last_ack = delivery->confirmed;
-		return false;
-	}
-	for (int i = 0; i < delivery->count; i++)
-	{
-		if (delivery->events[i].is_in_ack)
-			text_append_array_element(&ids, delivery->events[i].event.id);
-	}
-	confirmed_when_sent = delivery->confirmed;
-	RUN(on_partly_acked, delivery, "SELECT outbox.ack($1, $2)", delivery->id, ids.data);
-	text_free(&ids);
 	return true;
 }
 
-static void
-nack_refused_events(Delivery *delivery)
+static const Statement find_subscription = {send_find, on_found, on_find_error};
+
+/* Leasing */
+
+/* How much more the route may hold. */
+static size_t
+room_in_memory(const Route *route)
 {
-	StringInfoData ids = {0};
-	StringInfoData reasons = {0};
-	StringInfoData at_once = {0};
+	size_t share = RESERVED_BYTES / route_count();
+	size_t total = delivery_total_bytes();
+	size_t common = total < COMMON_BYTES ? (COMMON_BYTES - total) / 2 : 0;
+	size_t held = 0;
 
-	for (int i = 0; i < delivery->count; i++)
+	for (const Delivery *delivery = route->deliveries; delivery != NULL; delivery = delivery->next)
+		held += delivery->bytes;
+	if (held >= share && common < route->event_bytes)
+		return 0;
+	return Max(held < share ? share - held : 0, common);
+}
+
+static int
+full_lease_events(const Route *route)
+{
+	const RouteSettings *settings = &route->settings;
+
+	if (route->pace.away_since != 0)
+		return 1;
+	if (route->leased_only_deferred && route->pace.is_stalled)
+		return Min(settings->batch_size, DEFERRED_LEASE_EVENTS);
+	return settings->rate > 0 ? Min(settings->batch_size, settings->rate) : settings->batch_size;
+}
+
+/* One batch is fetched while the one before is sent. During an outage there is one probe at a time. */
+static bool
+has_room(const Route *route)
+{
+	int leases = 0;
+	int waiting = 0;
+
+	for (const Delivery *delivery = route->deliveries; delivery != NULL; delivery = delivery->next)
 	{
-		const LeasedEvent *leased = &delivery->events[i];
+		if (route->pace.away_since != 0 && delivery->probe != NULL && !delivery->is_finished)
+			return false;
+		leases++;
+		waiting += delivery->is_queued || delivery->is_closed ? delivery->sendable.length : delivery->count;
+	}
+	return (waiting == 0 || (waiting <= full_lease_events(route) && leases < PREFETCHED_LEASES)) &&
+		   room_in_memory(route) > 0;
+}
 
+static void
+send_lease(Route *route, Session *session)
+{
+	const RouteSettings *settings = &route->settings;
+	size_t room = room_in_memory(route);
+	size_t events = (size_t) full_lease_events(route);
+	char max_events[16];
+	char duration[32];
+
+	route->lease_bytes = Min(room, MAX_LEASE_BYTES);
+	route->lease_bytes_seen = 0;
+
+	/* Rows that do not fit are printed and sent in vain, so aim below the limit. */
+	if (route->event_bytes > 0)
+		events = Min(events, route->lease_bytes / (route->event_bytes + route->event_bytes / 8));
+	route->lease_events = (int) Max(events, 1);
+	route->subject = delivery_create(route);
+
+	/* News of work that comes while the statement runs must outlast it. */
+	route->may_have_work = false;
+	(void) snprintf(max_events, sizeof(max_events), "%d", route->lease_events);
+	(void) snprintf(duration, sizeof(duration), "%d ms", settings->lease_ms);
+	SEND(session, true, lease_sql(now_ms() < route->careful_until), settings->subscription, max_events, duration,
+		 settings->sink_options.reply ? "t" : "f");
+}
+
+static void
+on_leased(Route *route, const PGresult *result)
+{
+	Delivery *delivery = route->subject;
+	Delivery **link = &route->deliveries;
+
+	route->leased_at = now_ms();
+	route->leased_only_deferred = false;
+	if (delivery->count == 0)
+	{
+		/* wait_any() may be right only in that there could be work; do not spin on that. */
+		route->empty_looks = route->leased_at - route->look_at > 1000 ? 0 : route->empty_looks + 1;
+		route->look_at = route->leased_at + Min(Max(route->empty_looks - 2, 0), LONGEST_LOOK_PAUSE_MS);
+		delivery_destroy(delivery);
+		return;
+	}
+	while (*link != NULL)
+		link = &(*link)->next;
+	*link = delivery;
+	route->empty_looks = 0;
+	route->may_have_work |= delivery->count == route->lease_events;
+	route->event_bytes = route->lease_bytes_seen / delivery->count;
+
+	delivery_link_keys(delivery);
+	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
+	{
+		leased->event.subscription = route->settings.subscription;
 		if (leased->state != EVENT_REFUSED)
 			continue;
-		text_append_array_element(&ids, leased->event.id);
-		text_append_array_element(&reasons, leased->reason);
-		text_append_array_element(&at_once, leased->skips_backoff ? "t" : "f");
+		route->careful_until = route->leased_at + CAREFUL_MS;
+		outcome_refuse(leased, RETRY_WITH_BACKOFF);
 	}
-	RUN(on_nacked, delivery,
-		"SELECT outbox.nack($1, array_agg(id), reason, CASE WHEN at_once THEN interval '0' END) "
-		"FROM unnest($2::uuid[], $3::text[], $4::boolean[]) refused(id, reason, at_once) "
-		"GROUP BY reason, at_once",
-		delivery->id, ids.data, reasons.data, at_once.data);
-	text_free(&ids);
-	text_free(&reasons);
-	text_free(&at_once);
+	answer_begin(delivery, route->statement_sent_at);
+	dispatch_accept(delivery);
 }
 
-/* Sends the next of up to three statements: ack, nack, release. */
-static void
-finish_delivery(Delivery *delivery)
-{
-	if (delivery->confirmed == delivery->count)
-		RUN(on_finished, delivery, "SELECT outbox.ack($1)", delivery->id);
-	else if (ack_confirmed_events(delivery))
-		return;
-	else if (delivery->needs_nack)
-		nack_refused_events(delivery);
-	else
-		RUN(on_finished, delivery, "SELECT outbox.release($1)", delivery->id);
-}
-
-/* Whether the time has come; if not, the loop wakes when it does. */
+/*
+ * One event that cannot be printed, or converted to UTF-8, fails the statement.
+ * Printing can also run out of memory or into statement_timeout first.
+ */
 static bool
-is_due(int64_t time_ms)
+on_lease_error(Route *route, const PGresult *error)
 {
-	if (now_ms() >= time_ms)
-		return true;
-	waiter_wake_at(loop_waiter(), time_ms);
-	return false;
-}
+	bool was_careful = route->statement_sent_at < route->careful_until;
 
-/* Returns whether it sent a statement. */
-static bool
-tend_delivery(Delivery *delivery)
-{
-	if (delivery->is_finished)
+	if (was_careful || !(result_is(error, "22") || result_is(error, "54") || result_is(error, "XX000") ||
+						 result_is(error, "53200") || result_is(error, "57014")))
 		return false;
-	if (delivery_is_settled(delivery))
-		finish_delivery(delivery);
-	else if (is_due(delivery->extend_at))
-		RUN(on_extended, delivery, "SELECT outbox.extend($1, $2)", delivery->id, lease_duration);
-	else
-		return delivery->confirmed > delivery->confirmed_at_last_ack && is_due(delivery->ack_at) &&
-			   ack_confirmed_events(delivery);
+	route->careful_until = now_ms() + CAREFUL_MS;
 	return true;
 }
 
-/* Looking for work */
+static const Statement lease = {send_lease, on_leased, on_lease_error};
 
-static void
-back_off_from_looking(void)
+/* Ending a drain */
+
+static bool
+has_given_up(const Route *route)
 {
-	empty_looks = Min(empty_looks + 1, MAX_POLL_INTERVAL_MS);
-	look_at = now_ms() + empty_looks;
-}
-
-static void
-on_leased(PGresult *result)
-{
-	may_have_work = false;
-	drain_was_checked = false;
-	if (PQntuples(result) == 0)
-	{
-		back_off_from_looking();
-		return;
-	}
-	subject = delivery_create(result);
-	for (int i = 0; i < subject->count; i++)
-		subject->events[i].event.subscription = options->subscription;
-	on_extended(result);
-	subject->ack_at = now_ms() + PARTIAL_ACK_INTERVAL_MS;
-	dispatch_accept(subject);
-	empty_looks = 0;
-}
-
-static void
-lease(void)
-{
-	int room = MAX_HELD_EVENTS - held.events;
-	int share = held.deliveries < FULL_SIZE_LEASES ? LEASE_SHARE_OF_ROOM : SMALL_LEASE_SHARE_OF_ROOM;
-	char max_events[16];
-
-	if (room <= 0 || held.bytes >= MAX_HELD_BYTES)
-		return;
-	(void) snprintf(max_events, sizeof(max_events), "%d",
-					Min(options->batch_size, Max(room / share, 1)));
-	RUN(on_leased, NULL, lease_sql, options->subscription, max_events, lease_duration);
-}
-
-static void
-on_waited(PGresult *result)
-{
-	may_have_work = true;
-
-	/* wait() may be right only in that there could be work; do not spin on that. */
-	if (!result_is_true(result))
-		empty_looks = 0;
-	if (empty_looks <= 2)
-		look_at = 0;
-}
-
-static void
-on_polled(PGresult *result)
-{
-	may_have_work = result_is_true(result);
-	if (!may_have_work)
-		back_off_from_looking();
-}
-
-static void
-on_drain_checked(PGresult *result)
-{
-	is_drained = result_is_true(result);
-	drain_was_checked = true;
+	return route->pace.is_stalled && route->pace.retry_probes >= DRAIN_PROBES;
 }
 
 /*
  * Events under another worker's lease come back if that worker is dead, so a
  * drain outlasts those too. Leases are counted on both sides of the look for
- * work, since a worker may release or lease in between.
+ * work, since a worker may release or lease in between. Work that is only
+ * retries which have been given up on does not count.
  */
 static void
-check_drained(void)
+send_drain_check(Route *route, Session *session)
 {
-	RUN(on_drain_checked, NULL,
-		"SELECT outbox.open_leases($1) = 0 AND NOT outbox.wait($1, '0')"
-		" AND outbox.open_leases($1) = 0",
-		options->subscription);
+	SEND(session, false,
+		 "SELECT CASE WHEN outbox.open_leases($1) = 0 AND ($2 OR NOT outbox.wait($1, '0')) AND outbox.open_leases($1) = 0"
+		 " THEN outbox.failed_events($1) END",
+		 route->settings.subscription, has_given_up(route) && route->leased_only_deferred ? "t" : "f");
 }
 
 static void
-look_for_work(void)
+on_drain_checked(Route *route, const PGresult *result)
 {
-	if (!is_due(dispatch_paused_until()))
-		return;
+	long long failed = result_integer(result, 0, 0);
 
-	if (may_have_work)
-	{
-		if (is_due(look_at))
-			lease();
-	}
-	else if (held.first != NULL)
-	{
-		/* Waiting would keep acks off the connection, and an empty lease is dear to plan. */
-		if (is_due(look_at))
-			RUN(on_polled, NULL, "SELECT outbox.wait($1, '0')", options->subscription);
-	}
-	else if (options->drain && !drain_was_checked &&
-			 (!options->maintain || maintain_has_run_since(last_delivery_at)))
-		check_drained();
+	route->drain_check_at = now_ms() + DRAIN_CHECK_INTERVAL_MS;
+	if (PQgetisnull(result, 0, 0))
+		route->may_have_work = true;
+	else if (failed > 0)
+		route_fail(route, EXIT_EVENTS_FAILED, "--drain leaves %lld failed event%s: see the view outbox.failures", failed,
+				   failed == 1 ? "" : "s");
 	else
-		RUN(on_waited, NULL, "SELECT outbox.wait($1, $2)", options->subscription,
-			options->drain ? "50 ms" : "1 s");
+		route_stop(route, 0);
+	route->is_drained = route_is_stopping(route);
+}
+
+static const Statement check_drained = {send_drain_check, on_drain_checked, NULL};
+
+static bool
+may_be_drained(Route *route)
+{
+	bool gives_up = has_given_up(route);
+
+	if (!route->drains || route->deliveries != NULL || route->maintained_since <= route->last_delivery_at)
+		return false;
+	if (route->may_have_work && !(gives_up && route->leased_only_deferred))
+		return false;
+	return (gives_up || waiter_is_due(route->waiter, route->set_aside_until + DRAIN_CHECK_INTERVAL_MS * 2)) &&
+		   waiter_is_due(route->waiter, route->drain_check_at);
+}
+
+/* Choosing */
+
+static bool
+wants_lease(Route *route)
+{
+	int64_t look_at = route->look_at;
+
+	if (route_is_stopping(route) || route->subscription != SUBSCRIPTION_FOUND ||
+		!waiter_is_due(route->waiter, route->pace.paused_until_ms) || !has_room(route))
+		return false;
+	if (route->leased_only_deferred && route->pace.is_stalled)
+		look_at = route->leased_at + DEFERRED_LOOK_MS;
+	if (route->may_have_work)
+		return waiter_is_due(route->waiter, look_at);
+	return !route->is_watched && waiter_is_due(route->waiter, route->leased_at + UNWATCHED_LOOK_MS + route_count());
+}
+
+bool
+source_awaits_work(const Route *route)
+{
+	return route->subscription == SUBSCRIPTION_FOUND && !route_is_stopping(route) && !route->may_have_work &&
+		   route->statement != &lease;
+}
+
+static const Statement *
+choose_for_deliveries(Route *route, const Statement *(*choose_for)(Delivery *))
+{
+	for (route->subject = route->deliveries; route->subject != NULL; route->subject = route->subject->next)
+	{
+		const Statement *statement = choose_for(route->subject);
+
+		if (statement != NULL)
+			return statement;
+	}
+	return NULL;
+}
+
+/* Sets route->subject too. Leases and answers take turns, so that neither starves the other. */
+static const Statement *
+choose(Route *route)
+{
+	const Statement *statement = choose_for_deliveries(route, answer_choose_urgent);
+
+	if (statement != NULL)
+		return statement;
+	if (may_be_drained(route) && !route_is_stopping(route) && route->subscription == SUBSCRIPTION_FOUND)
+		return &check_drained;
+	if (!route->leased_last && wants_lease(route))
+		return &lease;
+	if ((statement = choose_for_deliveries(route, answer_choose)) != NULL || route_is_stopping(route))
+		return statement;
+	if (route->subscription != SUBSCRIPTION_FOUND)
+		return &find_subscription;
+	return wants_lease(route) ? &lease : NULL;
+}
+
+bool
+source_has_statement(Route *route)
+{
+	return choose(route) != NULL;
+}
+
+bool
+source_send(Route *route, Session *session)
+{
+	route->statement = choose(route);
+	if (route->statement == NULL)
+		return false;
+	route->statement_sent_at = now_ms();
+	route->leased_last = route->statement == &lease;
+	route->statement->send(route, session);
+	return true;
 }
 
 static void
-destroy_finished_deliveries(void)
+handle_error(Route *route, const Statement *statement, const PGresult *error)
 {
-	Delivery *next;
+	if ((statement->failed != NULL && statement->failed(route, error)) || result_is_transient(error))
+		return;
+	route_fail(route, EXIT_DATABASE, "--subscription \"%s\": %s", route->settings.subscription, result_message(error));
+	if (route->subject != NULL)
+		answer_finish(route->subject);
+}
 
-	for (Delivery *delivery = held.first; delivery != NULL; delivery = next)
+void
+source_receive(Route *route, const PGresult *result)
+{
+	const Statement *statement = route->statement;
+
+	if (result != NULL && PQresultStatus(result) == PGRES_SINGLE_TUPLE)
 	{
-		next = delivery->next;
+		route->lease_bytes_seen += lease_row_read(route->subject, result, route->lease_bytes);
+		return;
+	}
+	route->statement = NULL;
+	if (result != NULL && PQresultStatus(result) == PGRES_TUPLES_OK)
+	{
+		statement->succeeded(route, result);
+		return;
+	}
+	if (statement == &lease)
+	{
+		delivery_destroy(route->subject);
+		route->subject = NULL;
+		route->may_have_work = true;
+	}
+	if (result != NULL)
+		handle_error(route, statement, result);
+}
+
+void
+source_tidy(Route *route)
+{
+	for (Delivery **link = &route->deliveries; *link != NULL;)
+	{
+		Delivery *delivery = *link;
+
 		if (delivery->is_finished && delivery->in_flight == 0)
+		{
+			*link = delivery->next;
 			delivery_destroy(delivery);
+		}
+		else
+			link = &delivery->next;
 	}
-}
-
-static void
-send_next_statement(void)
-{
-	for (Delivery *delivery = held.first; delivery != NULL; delivery = delivery->next)
-	{
-		if (tend_delivery(delivery))
-			return;
-	}
-	if (stop_is_requested() || is_drained)
-		return;
-	if (subscription_state == SUBSCRIPTION_FOUND)
-		look_for_work();
-	else
-		find_subscription();
-}
-
-void
-source_act(void)
-{
-	destroy_finished_deliveries();
-	if (session_is_idle(&session))
-		send_next_statement();
-	session_watch(&session);
-}
-
-static void
-handle_error(PGresult *result)
-{
-	bool is_starting = handler == on_subscription_found && options->topics != NULL;
-
-	if (is_starting && result_is(result, "42704") && subscription_state == SUBSCRIPTION_UNKNOWN)
-		subscription_state = SUBSCRIPTION_MISSING;
-	else if (is_starting && (result_is(result, "42710") || result_is(result, "23505")))
-		subscription_state = SUBSCRIPTION_FOUND; /* another relay was quicker */
-	else if (subject != NULL && (result_is(result, "OB005") || result_is(result, "42704") ||
-								 (handler == on_extended && result_is(result, "OB006"))))
-	{
-		log_warning("lost the lease of delivery %s: its events may be sent twice", subject->id);
-		on_finished(result);
-	}
-	else
-	{
-		stop_with_error(EXIT_DATABASE, "--subscription \"%s\": %s", options->subscription,
-						result_message(result));
-		if (subject != NULL)
-			on_finished(result);
-	}
-}
-
-void
-source_collect(void)
-{
-	PGresult *result = session_collect(&session);
-
-	if (result == NULL)
-		return;
-	if (PQresultStatus(result) == PGRES_TUPLES_OK)
-		handler(result);
-	else
-		handle_error(result);
-
-	/* A new delivery keeps its rows. */
-	if (subject == NULL || subject->rows != result)
-		PQclear(result);
-}
-
-bool
-source_holds_events(void)
-{
-	return held.first != NULL || (session.is_busy && handler == on_leased);
-}
-
-bool
-source_is_drained(void)
-{
-	return is_drained;
 }

@@ -1,23 +1,26 @@
 /*
  * source.h
- *	  The relay's side of a subscription: lease, extend, ack, nack, release.
+ *	  A route's side of its subscription: which statement it runs next.
  */
 #ifndef RELAY_SOURCE_H
 #define RELAY_SOURCE_H
 
-#include "relay/options.h"
+#include "relay/route.h"
+#include "relay/session.h"
 
-extern void source_open(const Options *relay_options);
-extern void source_close(void);
+/* Whether the route, which has no statement running, wants one. If not, its waiter runs when it may. */
+extern bool source_has_statement(Route *route);
 
-/* Before and after a sleep. */
-extern void source_act(void);
-extern void source_collect(void);
+/* Sends that statement on an idle session. False if the route no longer wants one. */
+extern bool source_send(Route *route, Session *session);
 
-/* Whether the relay holds a lease, or has asked for one. */
-extern bool source_holds_events(void);
+/* Takes each result of the route's statement; NULL says that it was lost. */
+extern void source_receive(Route *route, const PGresult *result);
 
-/* With --drain: whether nothing is left to do. */
-extern bool source_is_drained(void);
+/* Whether the route would lease if it knew that there is work. */
+extern bool source_awaits_work(const Route *route);
+
+/* Frees the deliveries that nobody has any use for. */
+extern void source_tidy(Route *route);
 
 #endif

@@ -47,6 +47,18 @@ text_append_va(StringInfo string, const char *format, va_list arguments)
 	}
 }
 
+char *
+text_trim(char *text, const char *characters)
+{
+	size_t length = strlen(text);
+	size_t start;
+
+	while (length > 0 && strchr(characters, text[length - 1]) != NULL)
+		text[--length] = '\0';
+	start = strspn(text, characters);
+	return memmove(text, text + start, length - start + 1);
+}
+
 /* Copies runs of plain bytes, and writes each of the others in this format. */
 static inline void
 append_escaped(StringInfo string, const char *text, bool (*is_plain)(unsigned char),
@@ -125,6 +137,19 @@ text_append_base64(StringInfo string, const void *bytes, size_t length)
 	string->len += EVP_EncodeBlock((unsigned char *) string->data + string->len, bytes, (int) length);
 }
 
+static bool
+is_plain_in_array(unsigned char byte)
+{
+	return byte != '"' && byte != '\\';
+}
+
+static void
+escape_with_backslash(StringInfo string, unsigned char byte)
+{
+	appendStringInfoChar(string, '\\');
+	appendStringInfoChar(string, (char) byte);
+}
+
 void
 text_append_array_element(StringInfo array, const char *element)
 {
@@ -136,12 +161,12 @@ text_append_array_element(StringInfo array, const char *element)
 	else
 		array->data[array->len - 1] = ',';
 
-	appendStringInfoChar(array, '"');
-	for (; *element != '\0'; element++)
+	if (element == NULL)
 	{
-		if (*element == '"' || *element == '\\')
-			appendStringInfoChar(array, '\\');
-		appendStringInfoChar(array, *element);
+		appendStringInfoString(array, "NULL}");
+		return;
 	}
+	appendStringInfoChar(array, '"');
+	append_escaped(array, element, is_plain_in_array, escape_with_backslash);
 	appendStringInfoString(array, "\"}");
 }

@@ -18,6 +18,9 @@ extern void text_free(StringInfo string);
 /* Like appendStringInfoVA(), but makes room by itself. */
 extern void text_append_va(StringInfo string, const char *format, va_list arguments) pg_attribute_printf(2, 0);
 
+/* Removes these characters from both ends, in place, and returns the text. */
+extern char *text_trim(char *text, const char *characters);
+
 /* Appends a JSON string, with its quotes. */
 extern void text_append_json_string(StringInfo string, const char *text);
 extern void text_append_base64(StringInfo string, const void *bytes, size_t length);
@@ -25,7 +28,7 @@ extern void text_append_base64(StringInfo string, const void *bytes, size_t leng
 /* Writes every byte for which is_plain() is false as %XX. */
 extern void text_append_percent_encoded(StringInfo string, const char *text, bool (*is_plain)(unsigned char));
 
-/* Adds an element to the SQL array literal in the string, which may be empty or all zeroes. */
+/* Adds an element, or NULL, to the SQL array literal in the string, which may be empty or all zeroes. */
 extern void text_append_array_element(StringInfo array, const char *element);
 
 /* RFC 3986's unreserved characters. */

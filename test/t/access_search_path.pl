@@ -76,6 +76,7 @@ SELECT outbox.process('s', 'public.ignore')  --> 1
 SELECT outbox.import_event(:'id', 't', '1', 'k'), outbox.import_event(pg_catalog.gen_random_uuid(), 't', '2')  --> f|t
 BEGIN; SELECT payload FROM outbox.consume('s'); COMMIT  --> 2
 SELECT outbox.digest('{"a": 1}')
+SELECT outbox.await_durable(), outbox.why_unreadable('1') IS NULL  --> |t
 SELECT outbox.once('s', 'once', '3', 'public.echo')  --> 3
 SELECT attempt FROM outbox.claim('s', 'k', '{}', issued_at => '2020-01-01', lease => '1h')  --> 1
 SELECT outbox.extend_claim('s', 'k', 1, '1h'), outbox.abandon('s', 'k', 1)

@@ -21,7 +21,7 @@ my %may_call     = (
 	saga       => [qw(start_saga signal_saga saga_reply cancel_saga saga_status)],
 	coordinate => [qw(begin_global enlist vote decide resolve)],
 	monitor    => []);
-push @{ $may_call{$_} }, 'digest' for @capabilities;
+push @{ $may_call{$_} }, qw(digest await_durable why_unreadable) for @capabilities;
 push @{ $may_call{$_} }, qw(reset run_sagas assert_finished) for grep { $_ ne 'monitor' } @capabilities;
 
 my $node = start_node('main', extension => 0);

@@ -66,19 +66,20 @@ subtest 'a request' => sub {
 			'ce-specversion'   => '1.0',
 			'ce-id'            => $id,
 			'ce-source'        => '/outbox/request',
-			'ce-type'          => 'b%0AX-Type:%20%22100%25%22',
-			'ce-partitionkey'  => 'a%0D%0AX-Key:%20%C3%A9',
+			'ce-type'          => 'b%250AX-Type:%20%22100%2525%22',
+			'ce-partitionkey'  => 'a%250D%250AX-Key:%20%C3%A9',
 			'ce-outboxversion' => '3',
 			'ce-outboxheaders' => '{"X-Own": "e", "tracestate": "c\r\nX-State: d", "traceparent": "00-ab-cd-01"}' =~
 			  s/([ "])/sprintf '%%%02X', ord $1/ger,
 			'ce-traceparent'    => '00-ab-cd-01',
-			'ce-tracestate'     => 'c%0D%0AX-State:%20d',
+			'ce-tracestate'     => 'c%250D%250AX-State:%20d',
+			'ce-outboxencoded'  => 'type,partitionkey,tracestate',
 			'traceparent'       => '00-ab-cd-01',
 			'webhook-id'        => $id,
 			'webhook-signature' =>
 			  join(' ', map { 'v1,' . encode_base64(hmac_sha256(qq[$id.$timestamp.{"n": 1.10}], $_), '') } @keys)
 		},
-		'is signed with each secret, and no line break makes a header');
+		'is signed with each secret, and no attribute holds a control character');
 };
 
 subtest 'connections are reused' => sub {
@@ -92,18 +93,18 @@ subtest 'connections are reused' => sub {
 subtest 'answers that blame the event' => sub {
 	start_afresh('blame');
 	publish_asking_for('blame', $_) for 400, 412, 413, 422, 431, 'endless-422', 204, 'endless-200';
-	drain($node, 'blame', $hook->url);
+	is(start_relay($node, 'blame', $hook->url, flags => ['--drain'])->finish, 6, 'a drain says that it leaves failed events');
 	is( dead_letters('blame'),
 		join("\n",
-			(map { "asks-$_|127.0.0.1 answered HTTP $_: no\\x0d\\nthanks" } 400, 412, 413, 422, 431),
-			'asks-endless-422|127.0.0.1 answered HTTP 422: ' . 'x' x 200),
+			(map { "asks-$_|HTTP $_ from 127.0.0.1: no\\x0d\\nthanks" } 400, 412, 413, 422, 431),
+			'asks-endless-422|HTTP 422 from 127.0.0.1: ' . 'x' x 200),
 		'make dead letters, with the reason; 2xx does not, even without an end');
 	is(scalar(grep { $_->{answer} ne '400' } $hook->requests), 7, 'each was sent once; a 400 may need a second look');
 };
 
 # Side by side, since each has to be seen failing several times.
-subtest 'answers that mean the sink is down' => sub {
-	my @answers = qw(302 400 401 403 404 409 500 503 hang reset endless-503 endless-headers);
+subtest 'answers that cost no attempt while nothing gets through' => sub {
+	my @answers = qw(302 400 401 403 404 409 500 502 503 hang reset endless-503 endless-headers);
 	my %relay;
 
 	start_afresh('down');
@@ -118,15 +119,21 @@ subtest 'answers that mean the sink is down' => sub {
 	for my $answer (@answers)
 	{
 		poll_until("three rounds of $answer", sub { 6 <= grep { $_->{answer} eq $answer } $hook->requests });
-		is($relay{$answer}->stop . '|' . failures($node, "down-$answer"), '0|0', "$answer costs no attempt");
-		like($relay{$answer}->messages, qr/\Aoutbox-relay: warning: sink: 127\.0\.0\.1(?!.*hunter2).*\n\z/, 'and is logged once');
+		is($relay{$answer}->stop, 0, "$answer: the relay stops cleanly");
+		is(sql($node, "SELECT max(attempts), bool_or(error ~ '127.0.0.1') FROM outbox.failures WHERE subscription = 'down-$answer'"),
+			'0|t', 'no attempt is counted, and the database has the error');
+		like(
+			$relay{$answer}->messages,
+			$answer =~ /401|503/ ? qr/\A\S+ outbox-relay: warning: \[down-$answer\] sink: HTTP .*\n\z/ : qr/event [-0-9a-f]{36} .* is set aside/,
+			'an outage is logged once, and an event in doubt by its id');
+		unlike($relay{$answer}->messages, qr/hunter2/, 'without the token');
 	}
 	is(scalar(grep { $_->{path} =~ /elsewhere/ } $hook->requests), 0, 'the redirect was not followed');
 };
 
 subtest 'an event that alone breaks the receiver' => sub {
 	start_afresh('poison');
-	publish_asking_for('poison', $_) for 400, 500, 'reset';
+	publish_asking_for('poison', $_) for 400, 403, 404, 500, 502, 'reset';
 	my $relay = start_relay($node, 'poison', $hook->url, env => \%signed);
 	my @others;
 
@@ -134,16 +141,16 @@ subtest 'an event that alone breaks the receiver' => sub {
 		'the blame to fall',
 		sub {
 			push @others, publish_series($node, 'poison', 1);
-			return failures($node, 'poison') == 3;
+			return dead_letters('poison') =~ tr/|// == 6;
 		});
 	wait_until_delivered($node, 'poison');
-	is(join(' ', dead_letters('poison') =~ /^(.*?)\|/mg), 'asks-400 asks-500 asks-reset', 'is blamed once others go through');
+	is(join(' ', dead_letters('poison') =~ /^(.*?)\|/mg), 'asks-400 asks-403 asks-404 asks-500 asks-502 asks-reset', 'is blamed once others go through');
 	is_complete_and_ordered([ $hook->received ], \@others, 'and stops no other');
 	is($relay->stop, 0, 'the relay stops cleanly');
 
 	publish_asking_for('poison', 'endless-400');
-	drain($node, 'poison', $hook->url, env => \%signed);
-	is(failures($node, 'poison'), 4, 'a 400 for one event is not taken for a wrong secret');
+	start_relay($node, 'poison', $hook->url, env => \%signed, flags => ['--drain'])->finish;
+	like(dead_letters('poison'), qr/asks-endless-400/, 'a 400 for one event is not taken for a wrong secret');
 };
 
 subtest 'Retry-After' => sub {
@@ -174,7 +181,7 @@ subtest 'TLS' => sub {
 	{
 		my $relay = start_relay($node, 'tls', $case->[1], env => $case->[2]);
 
-		$relay->wait_for_log(qr/warning: sink: .*$case->[3]/);
+		$relay->wait_for_log(qr/\] sink: .*$case->[3]/);
 		is($relay->stop . '|' . scalar $secure->requests, '0|0', "nothing is sent to $case->[0]");
 	}
 	drain($node, 'tls', $secure->url, env => { SSL_CERT_FILE => $pem });

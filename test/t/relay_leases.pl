@@ -53,6 +53,24 @@ subtest 'a slow sink' => sub {
 	is_complete_and_ordered([ $hook->received ], \@published, 'and all in order');
 };
 
+subtest 'one slow request' => sub {
+	subscribe($node, 'one');
+	$hook->forget_requests;
+	$hook->answer_with(200);
+	sql($node, q{SELECT outbox.publish('one', payload, 'slow') FROM unnest('{"{\"answer\": \"hold\"}", 2}'::jsonb[]) payload});
+	my @published = publish_series($node, 'one', 3, keys => 3);
+	my $relay     = start_relay($node, 'one', $hook->url);
+
+	wait_for_requests(4);
+	push @published, publish_series($node, 'one', 30, keys => 3);
+	poll_sql($node, state_of('one'), '2|0|1');
+	is_complete_and_ordered([ $hook->received ], \@published, 'delays no other key, not even one of its own batch');
+	is(scalar(grep { $_->{key} eq 'slow' } $hook->requests), 1, 'but its own');
+	$hook->answer_with(204);
+	wait_until_delivered($node, 'one');
+	is($relay->stop, 0, 'the relay stops cleanly');
+};
+
 subtest 'SIGTERM' => sub {
 	start_holding('term', 'max_attempts => 1');
 	publish_series($node, 'term', 9, keys => 3);
@@ -75,14 +93,14 @@ subtest 'SIGTERM' => sub {
 subtest 'one id, published twice' => sub {
 	my $twin = '0190a000-0000-7000-8000-000000000001';
 
-	subscribe($node, 'twins');
+	subscribe($node, 'twins', '', topic => 'twins*');
 	$hook->forget_requests;
 	$hook->answer_with('hang');
 	sql(
 		$node, qq{
 		SELECT outbox.publish('twins', '{"answer": "200"}', 'a', id => '$twin');
 		SELECT outbox.publish('twins', '{"answer": "201"}', 'a');
-		SELECT outbox.publish('twins', '"the other copy"', 'b', id => '$twin');
+		SELECT outbox.publish('twins2', '"the other copy"', 'b', id => '$twin');
 		SELECT outbox.publish('twins', '{"answer": "202"}', 'c')});
 	my $relay = start_relay($node, 'twins', $hook->url);
 
@@ -118,7 +136,7 @@ subtest 'a drain and another worker' => sub {
 	my $delivery = sql($node, q{SELECT DISTINCT delivery_id FROM outbox.lease('other', 10, '10min')});
 	my $relay    = start_relay($node, 'other', 'stdout', flags => ['--drain'], env => { PGAPPNAME => 'drainer' });
 
-	poll_sql($node, q{SELECT query ~ 'wait\(\$1, \$2\)' FROM pg_stat_activity WHERE application_name = 'drainer'});
+	poll_sql($node, q{SELECT count(*) FILTER (WHERE query ~ 'failed_events') > 0 FROM pg_stat_activity WHERE application_name = 'drainer'});
 	sql($node, "SELECT outbox.release('$delivery')");
 	is($relay->finish,            0, 'the drain waits for the lease to end');
 	is($relay->output =~ tr/\n//, 3, 'and delivers what comes back');

@@ -38,7 +38,7 @@ subtest 'refused events in a large batch' => sub {
 
 	# The target knows these ids with other contents.
 	sql($target, "SELECT outbox.import_event('$_->{id}', 'other', '0')") for @refused;
-	drain($source, 'batch', $sink->url);
+	is(start_relay($source, 'batch', $sink->url, flags => ['--drain'])->finish, 6, 'the drain leaves failed events');
 	is( sql($source, q{SELECT id FROM outbox.dead_letters WHERE subscription = 'batch' AND error ~ 'OB001' ORDER BY 1}),
 		join("\n", sort map { $_->{id} } @refused),
 		'only they are dead letters, with the reason');
@@ -56,7 +56,7 @@ subtest 'a target that is read-only or does not answer' => sub {
 	my @published = publish_series($source, 'stuck', 5);
 	my $relay = start_relay($source, 'stuck', $sink->url . '&options=-cdefault_transaction_read_only%3Don', flags => ['--drain']);
 
-	$relay->wait_for_log(qr/warning: sink: .*25006/);
+	$relay->wait_for_log(qr/\] sink: .*25006/);
 	is($relay->stop, 5, 'a drain that is cut short says so');
 
 	my $blocker = session($target);

@@ -49,6 +49,16 @@ for my $case (
 	[ "$ok --lease",                                        2, '--lease needs a value' ],
 	[ "$ok hunter2",                                        2, 'argument 5 is not a flag' ],
 	[ "$ok --sink stdout",                                  2, '--sink is given twice' ],
+	[ "$ok -s other",                                       2, '--subscription is given twice' ],
+	[ "$ok --lease 1s --lease=2s",                          2, '--lease is given twice' ],
+	[ "$ok --start now",                                    2, '--start needs --topics' ],
+	[ "$ok --topics a --start soon",                        2, '--start must be earliest or now' ],
+	[ "$ok --rate 0",                                       2, '--rate must be a number' ],
+	[ "$ok --reply",                                        2, '--reply needs an http' ],
+	[ "$ok --listen :9187",                                 2, '--listen must be HOST:PORT' ],
+	[ "$ok --log-format xml",                               2, '--log-format must be text or json' ],
+	[ "$ok --config $tmp/no",                               2, 'belong in a .route NAME.' ],
+	[ "--config $tmp/no",                                   2, 'could not read --config' ],
 	[ "$ok --lanes 2",                                      2, '--lanes needs --topics' ],
 	[ "$ok --topics a --lanes 0",                           2, '--lanes must be a number' ],
 	[ "$ok --topics a,,b",                                  2, '--topics holds an empty pattern' ],
@@ -67,6 +77,8 @@ for my $case (
 	[ "-s orders --sink $hook", 2, 'OUTBOX_WEBHOOK_SECRET is empty', OUTBOX_WEBHOOK_SECRET => '' ],
 	[ "-s orders --sink $hook", 2, 'could not read OUTBOX_WEBHOOK_SECRET_FILE', OUTBOX_WEBHOOK_SECRET_FILE => "$tmp/no" ],
 	[ "-s orders --sink $hook", 2, 'must be one line', OUTBOX_WEBHOOK_AUTHORIZATION => "hunter2\r\nX: y" ],
+	[ "-s orders --sink $hook", 2, 'on one line', OUTBOX_WEBHOOK_SECRET => "whsec_AAAAAAAA\nhunter2A" ],
+	[ "$ok --topics other",                 3, 'subscription "orders" has "orders"' ],
 	[ "$ok -d nowhere",                     3, 'database "nowhere" does not exist' ],
 	[ "$ok -d host=$tmp",                   3, 'could not connect to --database' ],
 	[ "$ok -d bare",                        3, 'CREATE EXTENSION outbox' ],
@@ -103,6 +115,11 @@ $relay = relay([ qw(-s created --sink STDOUT --drain --lanes 3 --lease), '1.5 Mi
 is($relay->finish, 0, '--topics creates the subscription');
 is_deeply([ sort $relay->output =~ m{"source":"/outbox/(.*?)"}g ], [ 'a.1', 'b%20%22c%22' ], 'with those patterns');
 is(sqlstate($node, q{SELECT outbox.subscribe('created', ARRAY['a.*', 'b "c"'], lanes => 3)}), '00000', 'and lanes');
+
+sql($node, q{SELECT outbox.unsubscribe('created')});
+ends_with_one_line(relay('-s created --sink stdout --topics a.*'), 3, '--start', 'a name that was unsubscribed needs --start');
+$relay = relay('-s created --sink stdout --topics a.* --start now --drain');
+is($relay->finish . $relay->output, '0', 'and then gets nothing twice');
 
 publish_series($node, 'orders', 5);
 IPC::Run::run([ 'outbox-relay', split(' ', $ok), '--drain' ], '>', \my $events, '2>pty>', \my $terminal);

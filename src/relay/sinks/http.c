@@ -17,6 +17,7 @@
 
 #define DEFAULT_CONCURRENCY 32
 #define MAX_ANSWER_BYTES 65536
+#define MAX_REPLY_BYTES ((size_t) 1024 * 1024)
 #define QUOTED_ANSWER_BYTES 200
 #define MAX_RETRY_AFTER_SECONDS 3600
 
@@ -29,6 +30,7 @@ typedef struct HttpSink
 	Signer *signer;		 /* or NULL */
 	StringInfoData name;
 	StringInfoData value;
+	StringInfoData encoded_names;
 
 	/* See may_be_misconfigured(). */
 	bool has_confirmed;
@@ -44,23 +46,69 @@ is_printable_ascii(const char *text)
 	return *text == '\0';
 }
 
+/* The length of the control character that the text begins with, or 0. */
+static int
+control_length(const char *text)
+{
+	const unsigned char *bytes = (const unsigned char *) text;
+
+	if (bytes[0] == 0xc2)
+		return bytes[1] < 0xa0 ? 2 : 0;
+	return bytes[0] < ' ' || bytes[0] == 0x7f;
+}
+
+/*
+ * CloudEvents forbids control characters in an attribute, however the header
+ * encodes them. So in a value that has one, they and "%" are percent-encoded
+ * once more. Returns NULL if there is none.
+ */
+static char *
+encode_controls(const char *value)
+{
+	const char *at = value;
+	StringInfoData encoded;
+
+	while (*at != '\0' && control_length(at) == 0)
+		at++;
+	if (*at == '\0')
+		return NULL;
+	initStringInfo(&encoded);
+	for (at = value; *at != '\0';)
+	{
+		int length = *at == '%' ? 1 : control_length(at);
+
+		if (length == 0)
+			appendStringInfoChar(&encoded, *at++);
+		for (; length > 0; length--)
+			appendStringInfo(&encoded, "%%%02X", (unsigned char) *at++);
+	}
+	return encoded.data;
+}
+
 static void
 add_attributes(HttpSink *http, HttpRequest *request, const Event *event)
 {
+	text_reset(&http->encoded_names);
 	for (const EventHeader *attribute = cloudevent_attributes(event); attribute->name; attribute++)
 	{
+		char *encoded = encode_controls(attribute->value);
+
 		text_reset(&http->name);
 		appendStringInfoString(&http->name, "ce-");
 		appendStringInfoString(&http->name, attribute->name);
 		text_reset(&http->value);
-		text_append_percent_encoded(&http->value, attribute->value, is_plain_in_header);
+		text_append_percent_encoded(&http->value, encoded ? encoded : attribute->value, is_plain_in_header);
 		http_add_header(request, http->name.data, http->value.data);
+		if (encoded != NULL)
+			appendStringInfo(&http->encoded_names, "%s%s", http->encoded_names.len > 0 ? "," : "", attribute->name);
+		free(encoded);
 
 		/* Tracing libraries look for these two without the prefix. */
-		if (strncmp(attribute->name, "trace", strlen("trace")) == 0 &&
-			is_printable_ascii(attribute->value))
+		if (starts_with(attribute->name, "trace") && is_printable_ascii(attribute->value))
 			http_add_header(request, attribute->name, attribute->value);
 	}
+	if (http->encoded_names.len > 0)
+		http_add_header(request, "ce-outboxencoded", http->encoded_names.data);
 }
 
 static void
@@ -123,10 +171,11 @@ honour_retry_after(HttpSink *http, const HttpRequest *request)
 		sink_pause(&http->sink, 1000 * Min(seconds, MAX_RETRY_AFTER_SECONDS));
 }
 
+/* A reason begins with the status, which is all of it that a monitor may see. */
 static void
 report_status(HttpSink *http, const HttpRequest *request, Event *event)
 {
-	void (*report)(Event *, const char *, ...) pg_attribute_printf(2, 3) = sink_down;
+	void (*report)(Event *, const char *, ...) pg_attribute_printf(2, 3) = sink_in_doubt;
 
 	switch (request->status)
 	{
@@ -139,18 +188,48 @@ report_status(HttpSink *http, const HttpRequest *request, Event *event)
 		case 431:
 			report = sink_refused;
 			break;
-		case 409:
-		case 415:
-		case 500:
-			report = sink_in_doubt;
+		case 401:
+		case 407:
+		case 429:
+		case 503:
+			report = sink_down;
 			break;
 		default:
 			break;
 	}
-	report(event, "%s answered HTTP %ld%s%.*s", http->host, request->status,
-		   request->answer.len > 0 ? ": " : "", QUOTED_ANSWER_BYTES, request->answer.data);
 	if (report != sink_refused)
 		honour_retry_after(http, request);
+	report(event, "HTTP %ld from %s%s%.*s", request->status, http->host, request->answer.len > 0 ? ": " : "",
+		   QUOTED_ANSWER_BYTES, request->answer.data);
+}
+
+/* Many servers answer "OK" as text, and some forget to declare their JSON. */
+static bool
+answer_is_json(const HttpRequest *request)
+{
+	const char *start = request->answer.data + strspn(request->answer.data, " \t\r\n");
+	const char *type = NULL;
+
+	curl_easy_getinfo(request->curl, CURLINFO_CONTENT_TYPE, &type);
+	return *start == '{' || *start == '[' || (*start != '\0' && type != NULL && strstr(type, "json") != NULL);
+}
+
+/* Later steps depend on the result, so a reply is never made from a part of one. */
+static void
+report_reply(HttpSink *http, const HttpRequest *request, Event *event)
+{
+	bool is_json = answer_is_json(request);
+
+	if (is_json && request->answer.len == MAX_REPLY_BYTES)
+		sink_refused(event, "HTTP %ld from %s: a result must be under %zu bytes", request->status, http->host, MAX_REPLY_BYTES);
+	else if ((request->code != CURLE_OK && request->answer.len < MAX_REPLY_BYTES) ||
+			 (is_json && strlen(request->answer.data) < request->answer.len))
+		sink_in_doubt(event, "HTTP %ld from %s: the body is cut short, or is not text", request->status, http->host);
+	else
+	{
+		http->has_confirmed = true;
+		sink_replied(event, request->status / 100 == 2, is_json ? request->answer.data : NULL);
+	}
 }
 
 static void
@@ -159,6 +238,12 @@ on_finished(void *owner, HttpRequest *request)
 	HttpSink *http = owner;
 	Event *event = request->context;
 	long request_bytes = 0;
+
+	if (event->wants_reply && (request->status / 100 == 2 || request->status == 409 || request->status == 422))
+	{
+		report_reply(http, request, event);
+		return;
+	}
 
 	/* The status is the verdict, even if the rest of the answer never ends. */
 	if (request->status / 100 == 2)
@@ -204,6 +289,7 @@ http_close(Sink *sink)
 	free(http->authorization);
 	text_free(&http->name);
 	text_free(&http->value);
+	text_free(&http->encoded_names);
 	free(http);
 }
 
@@ -247,7 +333,8 @@ read_secrets(HttpSink *http, const SinkOptions *options)
 	char *secret = secret_read(options, "OUTBOX_WEBHOOK_SECRET");
 
 	if (secret != NULL && (http->signer = signer_create(secret)) == NULL)
-		bad_setting("OUTBOX_WEBHOOK_SECRET must be \"whsec_\" followed by base64");
+		bad_setting("OUTBOX_WEBHOOK_SECRET must be \"whsec_\" followed by base64, on one line; "
+					"each of several secrets needs that prefix");
 	free(secret);
 
 	http->authorization = secret_read(options, "OUTBOX_WEBHOOK_AUTHORIZATION");
@@ -293,7 +380,7 @@ http_sink_open(const char *url, const SinkOptions *options)
 		.ca_file = find_ca_file(),
 		.timeout_ms = options->timeout_ms,
 		.max_connections = http->sink.max_in_flight,
-		.max_answer_bytes = MAX_ANSWER_BYTES,
+		.max_answer_bytes = options->reply ? MAX_REPLY_BYTES : MAX_ANSWER_BYTES,
 		.owner = http,
 		.finished = on_finished,
 	});

@@ -29,7 +29,7 @@
  * These follow the imports before the one Sync, so that a pooler keeps them on
  * one server. BEGIN comes last, so that a failed import leaves no block open.
  */
-static const char *const commit_sql[] = {"BEGIN", "COMMIT", "SELECT outbox._await_durable()"};
+static const char *const commit_sql[] = {"BEGIN", "COMMIT", "SELECT outbox.await_durable()"};
 
 static const char import_sql[] =
 	"SELECT count(outbox.import_event(id::uuid, topic, payload, key, type, payload_bytes,"

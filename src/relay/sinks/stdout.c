@@ -32,6 +32,12 @@ typedef struct StdoutSink
 	size_t written;
 } StdoutSink;
 
+/* Routes share the descriptor. While one has written only a part of a line, the others wait. */
+static const StdoutSink *in_mid_line;
+
+/* A route was closed in mid-line, so the next output must begin a new one. */
+static bool has_broken_line;
+
 static void
 stdout_send(Sink *sink, Event *event)
 {
@@ -63,7 +69,7 @@ writable_bytes(const StdoutSink *out)
 
 	if (!out->may_block)
 		return out->lines.len - out->written;
-	if (poll(&output, 1, 0) <= 0)
+	if ((in_mid_line != NULL && in_mid_line != out) || poll(&output, 1, 0) <= 0)
 		return 0;
 	for (const Event *event = out->buffered.head; event != NULL; event = event->next)
 	{
@@ -87,6 +93,11 @@ stdout_flush(Sink *sink)
 		if (out->buffered.length == 0)
 			fill_buffer(out);
 		length = writable_bytes(out);
+		if (length > 0 && has_broken_line)
+		{
+			has_broken_line = write(STDOUT_FILENO, "\n", 1) < 0 && (errno == EAGAIN || errno == EINTR);
+			continue;
+		}
 		result = length > 0 ? write(STDOUT_FILENO, out->lines.data + out->written, length) : 0;
 		if (result < 0 && errno != EAGAIN && errno != EINTR)
 		{
@@ -99,6 +110,7 @@ stdout_flush(Sink *sink)
 			return;
 		}
 		out->written += (size_t) result;
+		in_mid_line = out->lines.data[out->written - 1] == '\n' ? NULL : out;
 		while (out->buffered.head && (size_t) out->buffered.head->sink_number <= out->written)
 			sink_confirmed(queue_pop(&out->buffered));
 	}
@@ -113,6 +125,11 @@ stdout_collect(Sink *sink)
 static void
 stdout_close(Sink *sink)
 {
+	if (in_mid_line == (StdoutSink *) sink)
+	{
+		in_mid_line = NULL;
+		has_broken_line = true;
+	}
 	text_free(&((StdoutSink *) sink)->lines);
 	free(sink);
 }

@@ -52,7 +52,7 @@ sub ends_with_one_line
 	my ($relay, $code, $pattern, $name) = @_;
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return like($relay->finish . ' ' . $relay->messages, qr/\A$code outbox-relay: error: .*$pattern.*\n\z/, $name);
+	return like($relay->finish . ' ' . $relay->messages, qr/\A$code (?:\S+Z )?outbox-relay: error: .*$pattern.*\n\z/, $name);
 }
 
 # subscribe(NODE, NAME, SETTINGS, db => NAME, topic => TOPIC): to what is published from now on, by default to NAME.

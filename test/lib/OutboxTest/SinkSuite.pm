@@ -104,7 +104,7 @@ sub outlasts_an_outage
 	$sink->stop;
 	push @published, publish_series($node, 'orders', 300);
 	if ($sink->can('stops_silently')) { poll_sql($node, q{SELECT outbox.open_leases('outage') > 0}) }
-	else                              { $relay->wait_for_log(qr/warning: sink: /) }
+	else                              { $relay->wait_for_log(qr/\] sink: /) }
 	cmp_ok(sql($node, q{SELECT backlog + outbox.open_leases(name) FROM outbox.subscriptions WHERE name = 'outage'}),
 		'>', 0, 'events wait while the destination is away');
 
