@@ -136,3 +136,30 @@ SELECT lease('c');
 SELECT outbox.wait('c', '0');
 SELECT FROM outbox.unsubscribe('c'), outbox.subscribe('c', '{c}', 'now');
 SELECT lease('c');
+
+-- Release 0.1.0 kept a lease in its lane's row, and a delayed event in outbox.parked.  Whatever meets them first, they carry on.
+CREATE FUNCTION as_in_first_release(name text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	s int;
+BEGIN
+	PERFORM outbox.subscribe(name, '{old}'), lease(name, 3);
+	UPDATE outbox.subscription o SET max_leases = NULL, stamp = NULL WHERE o.name = as_in_first_release.name RETURNING id INTO s;
+	DELETE FROM outbox.lease WHERE subscription = s;
+	UPDATE outbox.lane SET stamp = NULL, leases = NULL, lease_until = now() + '1 hour', delivery_id = d(), marks = '{1,0,4}',
+		positions = ARRAY(SELECT position FROM outbox.event WHERE id = ANY (ids('a1 a2 b1')) AND topic = 'old' ORDER BY 1),
+		high_water = high_water + 1, next_due = now(), next_due_position = 0
+	WHERE subscription = s;
+	INSERT INTO outbox.parked (position, subscription, lane, turn, not_before, due_at, key_hash, attempts, crowd)
+	SELECT position, s, 0, 0, now(), now(), key_hash, 0, 0 FROM outbox.event WHERE id = id('b2') AND topic = 'old';
+	RETURN owed(name);
+END $$;
+CALL put('old', 'a1 a2 b1 b2 a3 c1');
+SELECT as_in_first_release('answered');
+SELECT outbox.open_leases('answered'), peek('answered'), outbox.ack(d(), ids('a2')), nack('b1'), drain('answered');
+SELECT as_in_first_release('widened');
+SELECT FROM outbox.alter_subscription('widened', lanes => 3);
+SELECT lease('widened'), drain('widened'), outbox.ack(d()), drain('widened');
+SELECT as_in_first_release('moved');
+SELECT FROM outbox.seek('moved', 'infinity');
+SELECT outbox.ack(d());
+SELECT drain('moved');

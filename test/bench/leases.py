@@ -56,7 +56,7 @@ class Workers:
 
 
 def many_workers(bench, fsync):
-    batches = 8 * bench.scaled(100 if fsync == 'off' else 50, least=4)
+    batches = 8 * bench.scaled(250 if fsync == 'off' else 50, least=4)
     setups = [Workers(bench, 1, EVEN_KEYS, 8), Workers(bench, 8, EVEN_KEYS, 8),
               Workers(bench, 1, ZIPF_KEYS, 8), Workers(bench, 1, ZIPF_KEYS, 1)]
     setups[0].db.cluster.set('fsync', fsync)
