@@ -92,7 +92,8 @@ lock_acquire_within(LockSpace space, uint64 id, LOCKMODE mode, int milliseconds)
 	ResourceOwner caller = CurrentResourceOwner;
 	ErrorData *error = try_in_subtransaction(acquire_or_time_out, &lock);
 
-	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE && error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
+		error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
 		ReThrowError(error);
 	if (error != NULL)
 		return false;

@@ -30,7 +30,8 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 		int before = selection.count;
 
 		CHECK_FOR_INTERRUPTS();
-		for (int item = batch_find(batch, DatumGetUUIDP(ids[i])); item >= delivery->first; item = batch_detail(batch, item)->previous_with_id)
+		for (int item = batch_find(batch, DatumGetUUIDP(ids[i])); item >= delivery->first;
+			 item = batch_detail(batch, item)->previous_with_id)
 		{
 			if (item < delivery->end)
 				selection_add(&selection, item);
@@ -38,7 +39,8 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 		if (selection.count == before && !delivery->finished && !batch->description->lacks_events)
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
-					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])), uuid_to_cstring(delivery->id)),
+					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])),
+							uuid_to_cstring(delivery->id)),
 					 errhint("Pass ids from the rows that came with this delivery_id.")));
 	}
 	selection_sort(&selection);
@@ -74,7 +76,7 @@ require_in_order(const Delivery *delivery, const Selection *selection)
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 					 errmsg("event %s cannot be acknowledged", uuid_to_cstring(&detail->id)),
 					 errdetail("It was handed back behind an earlier event of key %s.", quoted(detail->key)),
-					 errhint("Skip every id that outbox.nack() or outbox.release() returns: those events come again.")));
+					 errhint("Skip every id that a nack or release returns: those events come again.")));
 		if (state == ITEM_OPEN && previous != NO_ITEM && batch->items[previous].state == ITEM_OPEN &&
 			!selection_has(selection, previous))
 			ereport(ERROR,

@@ -3,7 +3,7 @@
  *	  Counting what subscriptions are owed, for the views.
  *
  * The view calls outbox._backlog() for each subscription.  The first call counts for its subscription alone, since a
- * query often wants only one.  The second counts for all of them in one pass over the log, and later calls look that up.
+ * query often wants only one.  The second counts for all of them in one pass over the log, for the later calls.
  */
 #include "postgres.h"
 
@@ -111,7 +111,8 @@ widen_sharing(Count *count, TopicSubscribers *topic, int64 position)
 	int total = list_length(topic->subscribers);
 
 	share_out(count, topic);
-	while (state->sharing < total && ((const Subscriber *) list_nth(topic->subscribers, state->sharing))->unread_above < position)
+	while (state->sharing < total &&
+		   ((const Subscriber *) list_nth(topic->subscribers, state->sharing))->unread_above < position)
 		state->sharing++;
 	state->slowest = PG_INT64_MAX;
 	for (int i = state->sharing; i < total; i++)
@@ -136,7 +137,8 @@ count_event(Count *count, const EventRow *event)
 		count->topics = lappend(count->topics, topic);
 		widen_sharing(count, topic, position);
 	}
-	else if (state->sharing < total && ((const Subscriber *) list_nth(topic->subscribers, state->sharing))->unread_above < position)
+	else if (state->sharing < total &&
+			 ((const Subscriber *) list_nth(topic->subscribers, state->sharing))->unread_above < position)
 		widen_sharing(count, topic, position);
 
 	tally_event(&state->shared, event, count->now);
@@ -187,7 +189,8 @@ count_unread(Count *count)
 static void
 count_pending(Count *count, const Lane *lane)
 {
-	LogReader *reader = begin_pass(&lane->cursor, subscription_filter(lane->subscription, lane->number), lane->cursor.high_water);
+	LogReader *reader = begin_pass(&lane->cursor, subscription_filter(lane->subscription, lane->number),
+								   lane->cursor.high_water);
 	const EventRow *event;
 
 	for (; (event = reader_peek(reader, UNBOUNDED)) != NULL; reader_advance(reader))

@@ -81,8 +81,10 @@ create_description(MemoryContext parent, int nitems)
 	MemoryContext memory = AllocSetContextCreate(parent, "outbox batch", ALLOCSET_DEFAULT_SIZES);
 	Description *description = MemoryContextAllocZero(memory, sizeof(Description));
 	HASHCTL ids = {.keysize = sizeof(pg_uuid_t), .entrysize = sizeof(IdEntry), .hcxt = memory};
-	HASHCTL keys = {.keysize = sizeof(text *), .entrysize = sizeof(KeyEntry), .hash = hash_key, .match = keys_differ, .hcxt = memory};
+	HASHCTL keys = {.keysize = sizeof(text *), .entrysize = sizeof(KeyEntry), .hcxt = memory};
 
+	keys.hash = hash_key;
+	keys.match = keys_differ;
 	description->memory = memory;
 	description->last_with_id = hash_create("outbox batch ids", nitems, &ids, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	description->last_of_key = hash_create("outbox batch keys", nitems, &keys,
@@ -188,5 +190,6 @@ selection_sort(Selection *selection)
 bool
 selection_has(const Selection *selection, int item)
 {
-	return selection->count > 0 && bsearch(&item, selection->items, selection->count, sizeof(int), compare_items) != NULL;
+	return selection->count > 0 &&
+		   bsearch(&item, selection->items, selection->count, sizeof(int), compare_items) != NULL;
 }

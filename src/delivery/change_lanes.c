@@ -81,9 +81,11 @@ static void
 move_lists(LaneSet *lanes, const Lane *old)
 {
 	for (const EventRef *ref = old->waiting.items; ref < old->waiting.items + old->waiting.count; ref++)
-		event_refs_append(&lanes->lanes[lane_of_hash(lanes->subscription, ref->key_hash)]->waiting, ref->position, ref->key_hash);
+		event_refs_append(&lanes->lanes[lane_of_hash(lanes->subscription, ref->key_hash)]->waiting, ref->position,
+						  ref->key_hash);
 	for (const EventRef *ref = old->heads.items; ref < old->heads.items + old->heads.count; ref++)
-		event_refs_append(&lanes->lanes[lane_of_hash(lanes->subscription, ref->key_hash)]->heads, ref->position, ref->key_hash);
+		event_refs_append(&lanes->lanes[lane_of_hash(lanes->subscription, ref->key_hash)]->heads, ref->position,
+						  ref->key_hash);
 }
 
 static void

@@ -136,7 +136,8 @@ add_lane(int32 subscription, int32 number, int nitems)
 		RegisterSubXactCallback(subtransaction_ends, NULL);
 		listening = true;
 	}
-	*lane = (ConsumedLane){{.items = palloc(sizeof(BatchItem) * nitems), .capacity = nitems, .on_settle = note_settled}, subscription, number};
+	*lane = (ConsumedLane){.subscription = subscription, .number = number};
+	lane->batch = (Batch){.items = palloc(sizeof(BatchItem) * nitems), .capacity = nitems, .on_settle = note_settled};
 	state.lanes = lappend(state.lanes, lane);
 	return lane;
 }

@@ -106,7 +106,8 @@ require_known(const Subscription *subscription, SqlArg ids)
 
 	if (sql_isnull(alive, 0, 0))
 		return;
-	unknown = sql_run_latest("SELECT unnest($1) EXCEPT SELECT id FROM outbox.event WHERE id IN (SELECT unnest($1)) LIMIT 1",
+	unknown = sql_run_latest("SELECT unnest($1) EXCEPT SELECT id FROM outbox.event WHERE id IN (SELECT "
+							 "unnest($1)) LIMIT 1",
 							 SQL_ARG(UUIDARRAYOID, sql_datum(alive, 0, 0), false));
 	if (unknown->count > 0)
 		ereport(ERROR,
@@ -129,7 +130,8 @@ require_remembered(const SqlResult *letters)
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_PURGED),
 					 errmsg("event %s could take effect twice", uuid_to_cstring(sql_uuid(letters, i, LETTER_ID))),
-					 errdetail("It first failed at %s, and consumers remember an id only for the default key retention.",
+					 errdetail("It first failed at %s, and consumers remember an id only for the default "
+							   "key retention.",
 							   timestamptz_to_str(first_failed_at)),
 					 errhint("If a repeat would do no harm, pass force => true. Otherwise discard the event.")));
 	}

@@ -68,7 +68,10 @@ compare_runs(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 static const DelayedEvent *
 first_in_memory(const DelayedEvents *delayed)
 {
-	return delayed->runs == NULL || pairingheap_is_empty(delayed->runs) ? NULL : next_of(pairingheap_first(delayed->runs));
+	return delayed->runs == NULL ||
+				   pairingheap_is_empty(delayed->runs)
+			   ? NULL
+			   : next_of(pairingheap_first(delayed->runs));
 }
 
 /* Could the row at the lane's mark be due, and come before all that is in memory? */
@@ -154,7 +157,8 @@ store_added(DelayedEvents *delayed)
 		row.values[DELAYED_LANE] = Int32GetDatum(lane->number);
 		row.values[DELAYED_DUE_AT] = TimestampTzGetDatum(first->deliver_at);
 		row.values[DELAYED_POSITION] = Int64GetDatum(first->position);
-		row.values[DELAYED_EVENTS] = pack_numbers(first, Min(RUN_LENGTH, delayed->nadded - i), PACKED_WIDTH(DelayedEvent));
+		row.values[DELAYED_EVENTS] = pack_numbers(first, Min(RUN_LENGTH, delayed->nadded - i),
+												  PACKED_WIDTH(DelayedEvent));
 		store_open(&store, &delayed_table, RowExclusiveLock);
 		(void) store_insert(&store, row.values, row.nulls);
 		store_close(&store);

@@ -31,8 +31,8 @@ delivery_subscription(const pg_uuid_t *id, bool check)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("delivery %s does not exist", uuid_to_cstring(id)),
-				 errhint("Pass the delivery_id column that outbox.lease() or outbox.consume() returned, not an event's id. "
-						 "It ends with its subscription.")));
+				 errhint("Pass the delivery_id column that outbox.lease() or outbox.consume() returned, "
+						 "not an event's id. It ends with its subscription.")));
 	if (check)
 		access_require(CAP_CONSUME, subscription->name);
 	return subscription;
@@ -53,7 +53,9 @@ static void
 convert_if_inline(const Subscription *subscription, int32 number, const pg_uuid_t *id)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	const InlineLease *old = number < subscription->nlanes ? lane_read(subscription, number, snapshot)->inline_lease : NULL;
+	const InlineLease *old = number < subscription->nlanes
+								 ? lane_read(subscription, number, snapshot)->inline_lease
+								 : NULL;
 
 	UnregisterSnapshot(snapshot);
 	if (old != NULL && uuid_equal(&old->id, id))

@@ -140,14 +140,15 @@ take_queue(Filler *filler, Parked row)
 	return true;
 }
 
-/* A row outside any queue may have a key, if it was redriven.  Unless the key is free, it joins the back of the queue. */
+/* A row outside any queue may have a key, if it was redriven.  Unless that is free, it joins the key's queue. */
 static bool
 join_queue_if_key_is_out(Filler *filler, Parked *row)
 {
 	const EventRow *event = log_fetch(&filler->fetcher, row->positions[0]);
 	const text *key = event == NULL ? NULL : event_key(event);
 
-	if (key == NULL || (!key_gate_is_busy(&filler->gate, row->key_hash) && !parked_holds_key(filler->lane, key, row->key_hash)))
+	if (key == NULL ||
+		(!key_gate_is_busy(&filler->gate, row->key_hash) && !parked_holds_key(filler->lane, key, row->key_hash)))
 		return false;
 	parked_delete(filler->lane, row);
 	parked_append(filler->lane, row, key);
@@ -300,7 +301,8 @@ take_from_log(Filler *filler)
 			break;
 		else
 		{
-			fill->stopped_early = pause_at >= fill->bound || (filler->outgoing->batch.count > 0 && pause_at >= SCAN_BOUND);
+			fill->stopped_early = pause_at >= fill->bound ||
+								  (filler->outgoing->batch.count > 0 && pause_at >= SCAN_BOUND);
 			look_at_clock(filler);
 			pause_at = Min(fill->bound, reader_examined(reader) + ENTRIES_BETWEEN_CLOCKS);
 		}

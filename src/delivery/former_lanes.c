@@ -77,7 +77,8 @@ load_generations(int32 subscription, Snapshot snapshot)
 			ereport(ERROR,
 					(errcode(ERRCODE_DATA_CORRUPTED),
 					 errmsg("table outbox.former_lane has a row for lane %d, which did not exist", number)));
-		generation->cursors[number] = cursor_decode(scan.values[FORMER_HIGH_WATER], column_or(&scan, FORMER_PENDING, 0));
+		generation->cursors[number] = cursor_decode(scan.values[FORMER_HIGH_WATER],
+													column_or(&scan, FORMER_PENDING, 0));
 	}
 	store_scan_end(&scan);
 	store_close(&store);

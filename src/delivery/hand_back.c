@@ -67,7 +67,8 @@ report_overtaken(const ItemDetail *earlier, const ItemDetail *later)
 	ereport(ERROR,
 			(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 			 errmsg("event %s cannot be handed back", uuid_to_cstring(&earlier->id)),
-			 errdetail("The later event %s of key %s is already done.", uuid_to_cstring(&later->id), quoted(later->key)),
+			 errdetail("The later event %s of key %s is already done.", uuid_to_cstring(&later->id),
+					   quoted(later->key)),
 			 errhint("Answer a batch before taking the next.")));
 }
 

@@ -54,7 +54,8 @@ outbox_topics(PG_FUNCTION_ARGS)
 
 	access_require(CAP_CONSUME, name);
 	subscription = subscription_require(name, NULL);
-	PG_RETURN_ARRAYTYPE_P(construct_array(subscription->topics, subscription->ntopics, TEXTOID, -1, false, TYPALIGN_INT));
+	PG_RETURN_ARRAYTYPE_P(construct_array(subscription->topics, subscription->ntopics, TEXTOID, -1, false,
+										  TYPALIGN_INT));
 }
 
 PG_FUNCTION_INFO_V1(outbox_failed_events);
@@ -87,10 +88,12 @@ outbox_lease_errors(PG_FUNCTION_ARGS)
 		const EventRow *event;
 		Parked row;
 
-		if (item->state == ITEM_OPEN && item->has_parked_row && parked_get(subscription->id, item->position, snapshot, &row) &&
+		if (item->state == ITEM_OPEN && item->has_parked_row &&
+			parked_get(subscription->id, item->position, snapshot, &row) &&
 			row.failure.failed_at != 0 && (event = log_fetch(&fetcher, item->position)) != NULL)
 		{
-			Datum values[] = {event->values[EVENT_ID], PointerGetDatum(row.failure.error), TimestampTzGetDatum(row.failure.failed_at)};
+			Datum values[] = {event->values[EVENT_ID], PointerGetDatum(row.failure.error),
+							  TimestampTzGetDatum(row.failure.failed_at)};
 			bool nulls[] = {false, row.failure.error == NULL, false};
 
 			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);

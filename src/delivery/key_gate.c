@@ -155,8 +155,10 @@ find_queue(KeyGate *gate, const text *key, uint32 key_hash)
 
 		control.hash = hash_queue_key;
 		control.match = queue_keys_differ;
-		control.hcxt = gate->memory = AllocSetContextCreate(CurrentMemoryContext, "outbox keys", ALLOCSET_DEFAULT_SIZES);
-		gate->queues = hash_create("outbox queues", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
+		control.hcxt = gate->memory = AllocSetContextCreate(CurrentMemoryContext, "outbox keys",
+															ALLOCSET_DEFAULT_SIZES);
+		gate->queues = hash_create("outbox queues", 64, &control,
+								   HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
 	}
 	id.key = memcpy(MemoryContextAlloc(gate->memory, VARSIZE_ANY(key)), key, VARSIZE_ANY(key));
 	queue = hash_search(gate->queues, &id, HASH_ENTER, NULL);

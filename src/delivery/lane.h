@@ -133,7 +133,7 @@ extern LaneSet lane_set_empty(const Subscription *subscription);
 /* Every lane, for a command that has excluded the workers. */
 extern LaneSet lane_set_all(const Subscription *subscription);
 
-/* Locks and reads the lane unless the set has it.  Without "wait", NULL if it is busy.  Raises 40001 if it is recent. */
+/* Locks and reads the lane unless the set has it.  Without "wait", NULL if it is busy.  May raise 40001. */
 extern Lane *lane_set_get(LaneSet *set, int32 number, bool wait);
 
 /* Saves those that have changed. */

@@ -350,7 +350,8 @@ lease_save(Lease *lease)
 void
 lease_extend(Lease *lease, TimestampTz until)
 {
-	sql_run_latest("UPDATE outbox.lease SET lease_until = $2 WHERE delivery_id = $1", SQL_UUID(&lease->id), SQL_TIME(until));
+	sql_run_latest("UPDATE outbox.lease SET lease_until = $2 WHERE delivery_id = $1", SQL_UUID(&lease->id),
+				   SQL_TIME(until));
 }
 
 void

@@ -48,7 +48,7 @@ extern void lease_extend(Lease *lease, TimestampTz until);
 /* Makes ack without ids fail for this lease, which the current transaction has taken. */
 extern void lease_mark_rows_hidden(const pg_uuid_t *delivery_id);
 
-/* Moves a lease of release 0.1.0, if the lane has one, from the lane's row to outbox.lease.  It needs the lane's lock. */
+/* Moves a lease of release 0.1.0, if the lane has one, from its row to outbox.lease.  It needs the lane's lock. */
 extern void lease_move_out_of_lane(Lane *lane);
 
 /* The lane's leases, finished ones too.  It drops from the lane's list those that no longer exist. */

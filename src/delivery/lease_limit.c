@@ -27,11 +27,14 @@ count_leases(const Subscription *subscription)
 {
 	Snapshot snapshot;
 	int count = 0;
-	int holders;
+	int holders = 1;
 
 	/* Before the snapshot, so that a lease that commits meanwhile is counted twice and not missed. */
-	for (int32 n = 1; (holders = lock_count_conflicts(LOCK_SPACE_LANE, permit_lock(subscription, n), ExclusiveLock)) > 0; n++)
+	for (int32 n = 1; holders > 0; n++)
+	{
+		holders = lock_count_conflicts(LOCK_SPACE_LANE, permit_lock(subscription, n), ExclusiveLock);
 		count += TEST_DISABLED("permits") ? 0 : holders;
+	}
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	count += leases_count_open(subscription, snapshot);

@@ -68,13 +68,15 @@ make_row(Outgoing *outgoing, const EventRow *event, int32 attempts)
 bool
 outgoing_add(Outgoing *outgoing, const EventRow *event, BatchItem item, int32 batch_limit)
 {
-	Size size = column_size(event, EVENT_PAYLOAD) + column_size(event, EVENT_PAYLOAD_BYTES) + column_size(event, EVENT_HEADERS);
+	Size size = column_size(event, EVENT_PAYLOAD) + column_size(event, EVENT_PAYLOAD_BYTES) +
+				column_size(event, EVENT_HEADERS);
 	int count = outgoing->batch.count;
 
 	if (count > 0)
 	{
 		outgoing->full |= outgoing->bytes + size > MAX_BATCH_BYTES;
-		if (outgoing->full || (batch_limit > 0) != (outgoing->batch_limit > 0) || (batch_limit > 0 && count >= batch_limit))
+		if (outgoing->full || (batch_limit > 0) != (outgoing->batch_limit > 0) ||
+			(batch_limit > 0 && count >= batch_limit))
 			return false;
 	}
 	if (outgoing->delivery_id != NULL)

@@ -110,9 +110,6 @@ extern void parked_remove(Lane *lane, Parked *row);
 /* Stores a change to a row's times, attempts or failure, and keeps its place. */
 extern void parked_revise(Lane *lane, Parked *row, const Parked *before);
 
-/* Removes the events for which "test" is true, wherever they are parked. */
-extern void parked_remove_if(Lane *lane, bool (*test)(int64 position, void *arg), void *arg);
-
 /* Computes the lane's marks and counts afresh from the table, after rows were moved between lanes. */
 extern void parked_recount(Lane *lane);
 

@@ -9,6 +9,7 @@
 #include "delivery/lease.h"
 #include "delivery/parked.h"
 #include "delivery/passed.h"
+#include "utils/snapmgr.h"
 
 typedef struct Walk
 {
@@ -37,7 +38,8 @@ visit_parked(const Parked *row, void *arg)
 
 	if (parked_is_leased(row))
 		return;
-	event.is_held = row->not_before != DEAD && (!is_head(walk->lane, row) || key_gate_is_busy(&walk->gate, row->key_hash));
+	event.is_held = row->not_before != DEAD &&
+					(!is_head(walk->lane, row) || key_gate_is_busy(&walk->gate, row->key_hash));
 	for (int i = 0; i < row->count; i++)
 	{
 		event.position = row->positions[i];
@@ -67,7 +69,11 @@ passed_walk(const LaneSet *lanes, PassedVisitor visit, void *arg)
 		int count = lease_is_open(lease) ? lease->batch.count : 0;
 
 		for (const BatchItem *item = lease->batch.items; item < lease->batch.items + count; item++)
-			visit(&(PassedEvent){item->position, item->state == ITEM_OPEN ? PASSED_LEASED : PASSED_ANSWERED, DT_NOBEGIN}, arg);
+		{
+			PassedPlace place = item->state == ITEM_OPEN ? PASSED_LEASED : PASSED_ANSWERED;
+
+			visit(&(PassedEvent){item->position, place, DT_NOBEGIN}, arg);
+		}
 	}
 	for (int32 number = 0; number < lanes->subscription->nlanes; number++)
 	{
@@ -77,11 +83,81 @@ passed_walk(const LaneSet *lanes, PassedVisitor visit, void *arg)
 		{
 			EventRef ref = lane->waiting.items[i];
 
-			visit(&(PassedEvent){ref.position, PASSED_WAITING, DT_NOBEGIN, key_gate_is_busy(&walk.gate, (uint32) ref.key_hash)}, arg);
+			visit(&(PassedEvent){ref.position, PASSED_WAITING, DT_NOBEGIN,
+								 key_gate_is_busy(&walk.gate, (uint32) ref.key_hash)},
+				  arg);
 		}
 		parked_walk(lane, visit_parked, &walk);
 		delayed_walk(lane, visit_delayed, &walk);
 	}
+}
+
+typedef struct Removal
+{
+	bool (*test)(int64 position, void *arg);
+	void *arg;
+	EventRefs rows;
+} Removal;
+
+static void
+note_row_to_change(const Parked *row, void *arg)
+{
+	Removal *removal = arg;
+
+	for (int i = 0; i < row->count; i++)
+	{
+		if (removal->test(row->positions[i], removal->arg))
+		{
+			event_refs_append(&removal->rows, row->positions[0], row->key_hash);
+			return;
+		}
+	}
+}
+
+static int
+compare_descending(const void *a, const void *b)
+{
+	int64 left = ((const EventRef *) a)->position;
+	int64 right = ((const EventRef *) b)->position;
+
+	return (left < right) - (left > right);
+}
+
+static void
+remove_from_row(Lane *lane, Parked *row, const Removal *removal)
+{
+	Parked rest = *row;
+
+	rest.positions = palloc(sizeof(int64) * row->count);
+	rest.count = 0;
+	for (int i = 0; i < row->count; i++)
+	{
+		if (!removal->test(row->positions[i], removal->arg))
+			rest.positions[rest.count++] = row->positions[i];
+	}
+	if (rest.count == 0)
+		parked_remove(lane, row);
+	else
+		parked_revise(lane, &rest, row);
+}
+
+static void
+remove_parked_if(Lane *lane, bool (*test)(int64 position, void *arg), void *arg)
+{
+	Removal removal = {test, arg};
+	Parked row;
+
+	parked_walk(lane, note_row_to_change, &removal);
+
+	/* Last first, so that a queue does not get a new head for each row. */
+	if (removal.rows.count > 1)
+		qsort(removal.rows.items, removal.rows.count, sizeof(EventRef), compare_descending);
+	for (int i = 0; i < removal.rows.count; i++)
+	{
+		if (parked_get(lane->subscription->id, removal.rows.items[i].position, SnapshotSelf, &row))
+			remove_from_row(lane, &row, &removal);
+	}
+	(void) parked_first_due(lane, &row);
 }
 
 void
@@ -96,6 +172,6 @@ passed_remove_if(Lane *lane, bool (*test)(int64 position, void *arg), void *arg)
 	}
 	lane->changed |= kept < lane->waiting.count;
 	lane->waiting.count = kept;
-	parked_remove_if(lane, test, arg);
+	remove_parked_if(lane, test, arg);
 	delayed_remove_if(lane, test, arg);
 }

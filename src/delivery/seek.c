@@ -65,7 +65,8 @@ require_remembered(const LaneSet *lanes, const Cursor *cursor, Snapshot snapshot
 	const Subscription *subscription = lanes->subscription;
 	TimestampTz forgotten_before = GetCurrentTimestamp() - retention_default();
 	int64 last_forgotten = log_position_at(forgotten_before, position_last()) - 1;
-	LogReader *reader = begin_pass(lanes, Max(cursor->high_water, subscription->never_read_through), last_forgotten, snapshot);
+	LogReader *reader = begin_pass(lanes, Max(cursor->high_water, subscription->never_read_through), last_forgotten,
+								   snapshot);
 	HTAB *still_coming = NULL;
 	const EventRow *event;
 

@@ -46,7 +46,8 @@ typedef struct Settings
 
 #define SETTINGS_AS_JSON \
 	"jsonb_build_object('topics', " TOPIC_SET ", 'start', CASE WHEN $3 THEN 'now' ELSE 'earliest' END, 'lanes', $4," \
-	" 'max_attempts', $5, 'backoff', trim_scale(extract(epoch FROM $6)), 'max_backoff', trim_scale(extract(epoch FROM $7))," \
+	" 'max_attempts', $5, 'backoff', trim_scale(extract(epoch FROM $6))," \
+	" 'max_backoff', trim_scale(extract(epoch FROM $7))," \
 	" 'on_dead', CASE WHEN $8 THEN 'hold' ELSE 'continue' END, 'max_leases', nullif($9, 0))"
 
 #define SETTINGS_ARGS(settings) \
@@ -81,11 +82,12 @@ choose_id(void)
 	for (;;)
 	{
 		int32 id = (int32) sequence_next(store_lookup("subscription_id"));
+		SqlResult *used = sql_run_latest("SELECT FROM outbox.subscription WHERE id = $1"
+										 " UNION ALL SELECT FROM outbox.lane WHERE subscription = $1"
+										 " UNION ALL SELECT FROM outbox.former_subscription WHERE id = $1 LIMIT 1",
+										 SQL_INT4(id));
 
-		if (sql_run_latest("SELECT FROM outbox.subscription WHERE id = $1 UNION ALL SELECT FROM outbox.lane WHERE subscription = $1"
-						   " UNION ALL SELECT FROM outbox.former_subscription WHERE id = $1 LIMIT 1",
-						   SQL_INT4(id))
-				->count == 0)
+		if (used->count == 0)
 			return id;
 	}
 }
@@ -104,7 +106,8 @@ create_subscription(const Settings *settings)
 	sql_run_latest("INSERT INTO outbox.subscription SELECT $10, $1, " TOPIC_SET ", $4, $5, $6, $7, $8, false,"
 				   " clock_timestamp(), " SETTINGS_AS_JSON ", $9, coalesce(max(rewinds) + 1, 0), $11,"
 				   " CASE WHEN count(*) = 0 THEN $12 END FROM outbox.former_subscription WHERE name = $1",
-				   SETTINGS_ARGS(settings), SQL_INT4(choose_id()), SQL_INT8(stamp | 1), SQL_INT8(lane_read_through(&start)));
+				   SETTINGS_ARGS(settings), SQL_INT4(choose_id()), SQL_INT8(stamp | 1),
+				   SQL_INT8(lane_read_through(&start)));
 	create_lanes(subscription_find(settings->name), start.cursor);
 }
 
@@ -118,12 +121,15 @@ retains_event_for_both(Datum topics, Datum other_topics, int64 through)
 	LogReader *reader;
 	const EventRow *event;
 
-	deconstruct_array(DatumGetArrayTypeP(topics), TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL, &options.filter.npatterns);
+	deconstruct_array(DatumGetArrayTypeP(topics), TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL,
+					  &options.filter.npatterns);
 	options.filter.patterns = patterns;
-	deconstruct_array(DatumGetArrayTypeP(other_topics), TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL, &other.npatterns);
+	deconstruct_array(DatumGetArrayTypeP(other_topics), TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL,
+					  &other.npatterns);
 	other.patterns = patterns;
 	reader = reader_begin(&(Cursor){0}, &options);
-	while ((event = reader_peek(reader, UNBOUNDED)) != NULL && !filter_wants_topic(&other, DatumGetTextPP(event->values[EVENT_TOPIC])))
+	while ((event = reader_peek(reader, UNBOUNDED)) != NULL &&
+		   !filter_wants_topic(&other, DatumGetTextPP(event->values[EVENT_TOPIC])))
 		reader_advance(reader);
 	(void) reader_end(reader);
 	UnregisterSnapshot(options.snapshot);
@@ -145,8 +151,10 @@ require_no_replay(const Settings *settings)
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 					 errmsg("subscription %s needs an explicit start", quoted(settings->name)),
-					 errdetail("A subscription of that name was removed, and events that it has read are still retained."),
-					 errhint("Pass start => 'now' to skip all retained events, or start => 'earliest' to get them again.")));
+					 errdetail("A subscription of that name was removed, and events that it has read are "
+							   "still retained."),
+					 errhint("Pass start => 'now' to skip all retained events, or start => 'earliest' to "
+							 "get them again.")));
 	}
 }
 
@@ -187,7 +195,8 @@ void
 subscribe_internal(const text *name, const text *topic_pattern)
 {
 	Datum pattern = PointerGetDatum(topic_pattern);
-	Settings settings = {name, .lanes = 1, .max_attempts = PG_INT32_MAX, .backoff = USECS_PER_SEC, .max_backoff = USECS_PER_HOUR};
+	Settings settings = {name, .lanes = 1, .max_attempts = PG_INT32_MAX, .backoff = USECS_PER_SEC,
+						 .max_backoff = USECS_PER_HOUR};
 
 	/* If the lock is taken, somebody else is creating it. */
 	if (subscription_find(name) != NULL || !lock_try(LOCK_SPACE_SUBSCRIPTION, lock_id(name, NULL), ExclusiveLock) ||
@@ -293,10 +302,16 @@ outbox_alter_subscription(PG_FUNCTION_ARGS)
 {
 	const text *name = arg_name(fcinfo, 0, "name");
 	SqlArg topics = PG_ARGISNULL(1) ? SQL_ARG(TEXTARRAYOID, 0, true) : arg_topics(fcinfo, 1);
-	SqlArg max_attempts = PG_ARGISNULL(2) ? SQL_ARG(INT4OID, 0, true) : SQL_INT4(arg_positive(fcinfo, 2, "max_attempts"));
+	SqlArg max_attempts = PG_ARGISNULL(2)
+							  ? SQL_ARG(INT4OID, 0, true)
+							  : SQL_INT4(arg_positive(fcinfo, 2, "max_attempts"));
 	SqlArg backoff = PG_ARGISNULL(3) ? SQL_ARG(INTERVALOID, 0, true) : SQL_DURATION(arg_delay(fcinfo, 3, "backoff"));
-	SqlArg max_backoff = PG_ARGISNULL(4) ? SQL_ARG(INTERVALOID, 0, true) : SQL_DURATION(arg_delay(fcinfo, 4, "max_backoff"));
-	SqlArg holds = PG_ARGISNULL(5) ? SQL_ARG(BOOLOID, 0, true) : SQL_BOOL(arg_choice(fcinfo, 5, "on_dead", on_dead_choices) == 0);
+	SqlArg max_backoff = PG_ARGISNULL(4)
+							 ? SQL_ARG(INTERVALOID, 0, true)
+							 : SQL_DURATION(arg_delay(fcinfo, 4, "max_backoff"));
+	SqlArg holds = PG_ARGISNULL(5)
+					   ? SQL_ARG(BOOLOID, 0, true)
+					   : SQL_BOOL(arg_choice(fcinfo, 5, "on_dead", on_dead_choices) == 0);
 	int32 lanes = arg_is_given(fcinfo, 7) ? arg_lanes(fcinfo, 7) : 0;
 	SqlArg max_leases = arg_is_given(fcinfo, 8) ? SQL_INT4(arg_max_leases(fcinfo, 8)) : SQL_ARG(INT4OID, 0, true);
 	const Subscription *before;
@@ -344,8 +359,9 @@ outbox_unsubscribe(PG_FUNCTION_ARGS)
 
 	/* After a seek back, the cursors no longer show how far it has read. */
 	sql_run_latest("WITH s AS (DELETE FROM outbox.subscription WHERE id = $1 RETURNING *)"
-				   " INSERT INTO outbox.former_subscription SELECT id, name, topics, $2, CASE WHEN rewinds > 0 THEN $2 ELSE"
-				   " (SELECT coalesce(max(greatest(high_water, former_through)), 0) FROM outbox.lane WHERE subscription = $1)"
+				   " INSERT INTO outbox.former_subscription SELECT id, name, topics, $2,"
+				   " CASE WHEN rewinds > 0 THEN $2 ELSE (SELECT coalesce(max(greatest(high_water, former_through)), 0)"
+				   " FROM outbox.lane WHERE subscription = $1)"
 				   " END, coalesce(rewinds, 0) FROM s ON CONFLICT DO NOTHING",
 				   SQL_INT4(subscription->id), SQL_INT8(position_last()));
 	delete_state(subscription->id);

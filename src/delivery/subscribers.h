@@ -19,9 +19,9 @@ typedef struct Subscriber
 typedef struct TopicSubscribers
 {
 	const text *topic;
-	List *subscribers; /* in rising order of unread_above */
+	List *subscribers;	/* in rising order of unread_above */
 	int64 read_through; /* they have all read its events up to here */
-	void *state;	   /* the caller's; NULL at first */
+	void *state;		/* the caller's; NULL at first */
 } TopicSubscribers;
 
 typedef struct Subscribers
@@ -29,7 +29,7 @@ typedef struct Subscribers
 	Subscriber *all;
 	int count;
 	HTAB *by_topic;
-	TopicSet *patterns;	/* those of each subscriber in turn */
+	TopicSet *patterns;	 /* those of each subscriber in turn */
 	int *pattern_owners; /* indexes into "all" */
 	TopicSubscribers *last_topic;
 	MemoryContext memory;

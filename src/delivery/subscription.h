@@ -29,9 +29,9 @@ typedef struct Subscription
 	bool paused;
 	int64 rewinds;
 	int64 never_read_through; /* it has been given no event up to here */
-	int64 stamp;		   /* its lanes carry the same */
-	TransactionId version; /* changes with every operator command that can give workers something to do */
-	List *former_lanes;	   /* loaded by former_lanes.c when it needs them */
+	int64 stamp;			  /* its lanes carry the same */
+	TransactionId version;	  /* changes with every operator command that can give workers something to do */
+	List *former_lanes;		  /* loaded by former_lanes.c when it needs them */
 } Subscription;
 
 /* The latest committed settings, or one's own changes.  NULL if there is none. */
@@ -56,7 +56,9 @@ extern void subscription_unshare(const text *name);
 static inline LogFilter
 subscription_filter(const Subscription *subscription, int32 lane)
 {
-	return (LogFilter){subscription->topics, subscription->ntopics, lane, lane == EVERY_LANE ? 0 : subscription->nlanes};
+	int32 nlanes = lane == EVERY_LANE ? 0 : subscription->nlanes;
+
+	return (LogFilter){subscription->topics, subscription->ntopics, lane, nlanes};
 }
 
 #endif

@@ -77,7 +77,8 @@ keep_cursor(const Waiter *waiter, Cursor *kept, const Cursor *cursor)
 		pfree(kept->pending.items);
 	*kept = (Cursor){cursor->high_water};
 	if (size > 0)
-		kept->pending = (PendingList){memcpy(palloc(size), cursor->pending.items, size), cursor->pending.count, cursor->pending.count};
+		kept->pending = (PendingList){memcpy(palloc(size), cursor->pending.items, size), cursor->pending.count,
+									  cursor->pending.count};
 	MemoryContextSwitchTo(caller);
 }
 
@@ -168,7 +169,8 @@ try_lane(const Waiter *waiter, LaneWatch *watch, Lane *lane, bool *expired)
 	fill.deadline = DT_NOEND;
 	fill.bound = LOOK_BOUND;
 	fill_batch(&fill);
-	if (outgoing.batch.count > 0 || fill.stopped_early || (fill.passed > 0 && fill.examined + fill.passed >= WORTH_SAVING))
+	if (outgoing.batch.count > 0 || fill.stopped_early ||
+		(fill.passed > 0 && fill.examined + fill.passed >= WORTH_SAVING))
 		return true;
 
 	watch->due_at = Min(watch->due_at, Min(lane->next_parked.at, lane->next_delayed.at));

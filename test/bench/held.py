@@ -4,7 +4,8 @@ from harness.queues import BATCH, ORDER
 
 def first_read_behind(bench, what, arguments):
     count = bench.scaled(1_000_000)
-    app = bench.database("SELECT outbox.subscribe('s', '{t}', max_attempts => 1), outbox.publish('t', '1', 'stuck')").connect()
+    app = bench.database("SELECT outbox.subscribe('s', '{t}', max_attempts => 1)").connect()
+    app.run("SELECT outbox.publish('t', '1', 'stuck')")
     assert app.run("SELECT outbox.nack(delivery_id, ARRAY[id]) FROM outbox.lease('s')") == 1
     publishing = app.loop(count, f"PERFORM outbox.publish('t', '{ORDER}', {arguments})")
     app.run("SELECT outbox.publish('t', '2', 'healthy')")
@@ -34,7 +35,8 @@ def behind_failing_keys(bench):
             break
         tries += len(batch)
         app.run('SELECT outbox.nack(%s, %s::uuid[])', batch[0][0], [event for _, event, _ in batch])
-    bench.figure(f'one healthy event behind {count:,} failing keys comes after', tries / count, 'tries of each', at_most=1.5)
+    bench.figure(f'one healthy event behind {count:,} failing keys comes after', tries / count, 'tries of each',
+                 at_most=1.5)
 
 
 def run(bench):

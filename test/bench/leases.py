@@ -34,7 +34,8 @@ def slow_jobs(bench):
     started = time.perf_counter()
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(work, workers))
-    bench.figure(f'{jobs} jobs of {seconds:g} s, {jobs} workers', time.perf_counter() - started, 's', at_most=seconds + 1)
+    bench.figure(f'{jobs} jobs of {seconds:g} s, {jobs} workers', time.perf_counter() - started, 's',
+                 at_most=seconds + 1)
 
 
 class Workers:
@@ -48,8 +49,8 @@ class Workers:
     def rate(self, batches):
         """Events a second, from a backlog that does not run out."""
         wanted = batches * BATCH * 3 // 2
-        self.db.admin.run(f"SELECT count(outbox.publish('t', '{ORDER}', {self.keys}::text)) FROM generate_series(1, %s)",
-                          wanted - self.backlog())
+        self.db.admin.run(f"SELECT count(outbox.publish('t', '{ORDER}', {self.keys}::text))"
+                          ' FROM generate_series(1, %s)', wanted - self.backlog())
         self.db.admin.run('VACUUM')
         each = self.db.pgbench(WORKER, self.clients, batches)
         return (wanted - self.backlog()) / (each * batches / 1e6)

@@ -80,7 +80,8 @@ CREATE TABLE outbox.event_sweep (
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_sweep', '');
 
 DROP FUNCTION outbox.set_event_retention;
-DROP FUNCTION outbox.subscribe, outbox.alter_subscription, outbox.seek, outbox.redrive(text), outbox.redrive(text, uuid[]);
+DROP FUNCTION outbox.subscribe, outbox.alter_subscription, outbox.seek,
+	outbox.redrive(text), outbox.redrive(text, uuid[]);
 
 -- The view goes on existing, since users' objects may depend on it, but must let go of the function first.
 CREATE OR REPLACE VIEW outbox.subscriptions AS
