@@ -44,8 +44,8 @@ typedef struct MaintenanceTask
 
 	/*
 	 * A task normally runs under try_transaction().  With this set it runs at
-	 * the top level instead, where it may call try_transaction() itself.  It must do
-	 * all its work that way, and fails by raising an error that it got from there.
+	 * the top level instead, where it may call try_transaction() itself, and it
+	 * must catch its own errors.
 	 */
 	bool commits;
 

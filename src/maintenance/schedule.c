@@ -169,29 +169,6 @@ run_piece(void *arg)
 		look_ahead(scheduled);
 }
 
-/* Such a task raises only what try_transaction() has returned to it, so there is nothing to roll back. */
-static ErrorData *
-run_committing_piece(ScheduledTask *scheduled)
-{
-	MemoryContext memory = CurrentMemoryContext;
-	ErrorData *volatile error = NULL;
-
-	PG_TRY();
-	{
-		run_piece(scheduled);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		if (error_is_cancel(error))
-			PG_RE_THROW();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return error != NULL ? error : try_transaction(look_ahead, scheduled);
-}
-
 /* Runs a piece of the task, or has another process do that.  Returns the error, if there was one. */
 static ErrorData *
 run_or_delegate(ScheduledTask *scheduled)
@@ -210,7 +187,8 @@ run_or_delegate(ScheduledTask *scheduled)
 	}
 	if (!scheduled->task->commits)
 		return try_transaction(run_piece, scheduled);
-	return run_committing_piece(scheduled);
+	run_piece(scheduled);
+	return try_transaction(look_ahead, scheduled);
 }
 
 static void

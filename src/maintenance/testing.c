@@ -19,7 +19,7 @@
 /* What an application's migrations set up.  reset() empties every other table, so a new one needs no line here. */
 #define KEPT_TABLES \
 	"{access_grant, applied_setup, coordinator_origin, event_policy, lane, maintenance_heartbeat, retention," \
-	" saga_definition, subscription, testing_mark}"
+	" saga_definition, subscription, testing_mark, topic_retention}"
 
 /* A test runs as the application's role, whichever capabilities that has. */
 static void

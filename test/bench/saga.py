@@ -137,5 +137,4 @@ def run(bench):
     db = bench.database(SETUP)
     with running(['outbox-relay', '-d', db.conninfo('postgres'), '--maintain']):
         reply_latency(bench, db, 'the relay')
-    reply_latency(bench, bench.cluster(shared_preload_libraries='outbox').database(SETUP), 'the worker')
     shop(bench)

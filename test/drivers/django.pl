@@ -10,12 +10,12 @@ use Test::More;
 
 my $node = start_node('main', extension => 0, conf => 'outbox.maintenance_worker = on');
 sql($node, slurp_file('examples/django/setup.sql'));
-local @ENV{qw(PGHOST PGPORT PGUSER PYTHONDONTWRITEBYTECODE)} = ($node->host, $node->port, 'shop', 1);
 
 # Returns whether the command worked, and what it printed.
 sub manage
 {
 	my (@arguments) = @_;
+	local @ENV{qw(PGHOST PGPORT PGUSER PYTHONDONTWRITEBYTECODE)} = ($node->host, $node->port, 'shop', 1);
 	my $worked = IPC::Run::run([ '/usr/bin/python3', 'examples/django/manage.py', @arguments ], '>&', \my $output);
 
 	return ($worked, $output);

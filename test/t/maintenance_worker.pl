@@ -104,9 +104,13 @@ subtest 'a slow function' => sub {
 sql($node, 'CREATE DATABASE shop OWNER owner');
 sql($node, $SETUP, db => 'shop');
 my $log_offset = -s $node->logfile;
+sql($node, <<'SQL', db => 'shop');
+SELECT outbox.define_saga('later', '[{"name": "nap", "sleep": "2s"}, {"name": "a", "action": {"function": "work"}}]');
+SELECT outbox.start_saga('later', 'later', '{"key": "later"}');
+SQL
 worker_pid('shop');
 is(sqlstate($node, 'CREATE DATABASE copy TEMPLATE shop'), '00000', 'a database with a worker can be copied');
-ok(worker_pid('shop'), 'and its worker comes back unasked');
+is_done($node, 'shop', 'later', 'and its worker comes back unasked when work is due');
 runs_a_saga('copy', 'the copy gets its own');
 is(sqlstate($node, 'ALTER DATABASE copy RENAME TO renamed'), '00000', 'it can be renamed');
 worker_pid('renamed');

@@ -41,7 +41,7 @@ SELECT * FROM outbox.saga_definition ORDER BY 1, 2, 3;
 SQL
 sql($node, <<'SQL');
 SELECT outbox.set_retention('kept', '9 days'), outbox.set_event_retention('8 days');
-SELECT outbox.subscribe('after', '{after}');
+SELECT outbox.subscribe('after', '{after}'), outbox.set_event_retention('7 days', 'audit.*');
 CREATE TABLE outbox.added_later AS SELECT 1 AS id;
 ALTER EXTENSION outbox ADD TABLE outbox.added_later;
 SQL
@@ -50,7 +50,7 @@ is($tester->sqlstate('SELECT outbox.reset()'), '00000', 'with the mark, one narr
 is(sql($node, $setup), $setup_before, 'what migrations set up stays');
 
 my $kept = join '|', qw(access_grant applied_setup coordinator_origin event_policy lane maintenance_heartbeat retention
-  saga_definition subscription testing_mark);
+  saga_definition subscription testing_mark topic_retention);
 like($filled, qr/\b$_\b/, "$_ had rows") for qw(event idempotency_key saga global_transaction added_later);
 is(tables_with_rows() =~ s/\b(?:$kept)\b ?//gr, '', 'and every other table is empty');
 is(sql($node, 'SELECT sum(backlog) FROM outbox.subscriptions'), '0', 'nothing is owed');
