@@ -159,7 +159,8 @@ try_transaction(void (*work)(void *arg), void *arg)
 void
 limit_lock_waits(void)
 {
-	(void) set_config_option("lock_timeout", CppAsString2(TASK_LOCK_TIMEOUT_MS), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	(void) set_config_option("lock_timeout", CppAsString2(TASK_LOCK_TIMEOUT_MS), PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
 }
 
 void

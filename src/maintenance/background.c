@@ -80,9 +80,9 @@ background_start_launcher(void)
 bool
 child_start(ChildWorker *child, WorkerType type, Oid database, Oid database_owner)
 {
-	BackgroundWorker process = type == MAIN_WORKER
-								   ? describe_process("outbox worker", "outbox_worker_main", BGW_NEVER_RESTART)
-								   : describe_process("outbox step worker", "outbox_step_worker_main", BGW_NEVER_RESTART);
+	const char *name = type == MAIN_WORKER ? "outbox worker" : "outbox step worker";
+	const char *function = type == MAIN_WORKER ? "outbox_worker_main" : "outbox_step_worker_main";
+	BackgroundWorker process = describe_process(name, function, BGW_NEVER_RESTART);
 	MemoryContext caller;
 	bool started;
 

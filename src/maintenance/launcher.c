@@ -334,6 +334,10 @@ tend_databases(void)
 		if (database->worker.handle != NULL)
 			watch_worker(database);
 		now = GetCurrentTimestamp();
+
+		/* The clock was set back. */
+		if (database->started_at > now)
+			database->started_at = database->not_before = now;
 		due_at = Max(database->due_at, database->not_before);
 		if (database->worker.handle != NULL)
 			served = lappend(served, database);

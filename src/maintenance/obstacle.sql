@@ -6,7 +6,8 @@ COMMENT ON VIEW outbox._replicated_table IS 'internal: the tables that logical r
 
 CREATE FUNCTION outbox._skip_replicated_row()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_skip_replicated_row';
-COMMENT ON FUNCTION outbox._skip_replicated_row IS 'internal: keeps a publisher''s rows out of a table about this server';
+COMMENT ON FUNCTION outbox._skip_replicated_row IS
+	'internal: keeps a publisher''s rows out of a table about this server';
 REVOKE ALL ON FUNCTION outbox._skip_replicated_row FROM PUBLIC;
 
 -- A table whose rows a dump leaves out describes one server, so logical replication leaves them out too.

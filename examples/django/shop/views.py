@@ -2,7 +2,7 @@
 
 import json
 
-from django.http import JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
@@ -10,14 +10,14 @@ from shop.models import Order
 from shop.outbox import idempotent, publish
 
 
-def customer_of(request):
+def customer_of(request: HttpRequest) -> str:
     """A real shop would take this from its authentication, as request.user.pk."""
     return request.headers.get("X-Customer", "guest")
 
 
 @require_POST
 @idempotent("orders", caller=customer_of)
-def place_order(request):
+def place_order(request: HttpRequest) -> HttpResponse:
     try:
         item = json.loads(request.body)["item"]
     except (ValueError, KeyError, TypeError):

@@ -3,7 +3,7 @@
 from django.db import migrations, models
 
 
-def id_field():
+def id_field() -> models.Field:
     return models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")
 
 
