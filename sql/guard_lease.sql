@@ -39,6 +39,15 @@ SELECT ack_after(btrim(line, E'\t')), btrim(line, E'\t') FROM string_to_table(bt
 	SELECT (WITH b AS MATERIALIZED (SELECT * FROM $events) SELECT delivery_id FROM b LIMIT 1)
 $q$, E'\n'), E'\n') line;
 
+-- An ack that comes while the query is still open is undone.
+SELECT outbox.ack(delivery_id) FROM outbox.lease('s') LIMIT 1;
+DO $$ DECLARE r record; BEGIN
+	FOR r IN SELECT * FROM outbox.lease('s') WHERE key = 'k1' LOOP PERFORM outbox.ack(r.delivery_id); END LOOP;
+END $$;
+BEGIN;
+SELECT sum(outbox.ack(delivery_id)) FROM outbox.lease('s');
+ROLLBACK;
+
 -- The mark is stored with the lease, so it holds on any connection.  What was hidden comes again.
 \connect
 SELECT delivery_id, id FROM outbox.lease('s') LIMIT 1 \gset

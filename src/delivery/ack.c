@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/names.h"
+#include "delivery/consume.h"
 #include "delivery/delivery.h"
 #include "utils/array.h"
 #include "utils/timestamp.h"
@@ -88,6 +89,8 @@ require_in_order(const Delivery *delivery, const Selection *selection)
 	}
 }
 
+void (*lease_acked_whole_hook)(const pg_uuid_t *delivery_id);
+
 PG_FUNCTION_INFO_V1(outbox_ack);
 Datum
 outbox_ack(PG_FUNCTION_ARGS)
@@ -102,6 +105,8 @@ outbox_ack(PG_FUNCTION_ARGS)
 				 errdetail("The query that called outbox.lease() did not return all of its events."),
 				 errhint("Pass the ids of the events that were handled, and release the rest. "
 						 "To take fewer events, use max_events instead of LIMIT or WHERE.")));
+	if (open.count > 0 && delivery.lease != NULL)
+		lease_acked_whole_hook(delivery.id);
 	delivery_ack(&delivery, &open);
 	PG_RETURN_INT32(open.count);
 }

@@ -9,7 +9,8 @@
  *    refuses a statement that commits at once (autocommit.c).
  * 4. When the query ends, we see whether all of the batch's rows came out of it
  *    (row_flow.c).  If not, consume() is an error, and a lease is marked so
- *    that it can be acknowledged only by ids.
+ *    that it can be acknowledged only by ids.  If it is too late for that, the
+ *    ack is undone by an error.
  * 5. A savepoint can swallow the error of step 4 and keep the batch.  So a
  *    transaction cannot commit with a consumed batch that has not passed.
  */
@@ -18,6 +19,7 @@
 #include "access/xact.h"
 #include "core/compat.h"
 #include "core/errors.h"
+#include "core/ids.h"
 #include "delivery/consume.h"
 #include "delivery/lease.h"
 #include "executor/executor.h"
@@ -59,6 +61,7 @@ typedef struct Returned
 	SubTransactionId subtransaction;
 	int64 count;
 	List *leases; /* their delivery ids; NIL for consume() */
+	bool acked_whole; /* one of those was acknowledged without ids while the query was still open */
 } Returned;
 
 static ExecutorStart_hook_type next_start;
@@ -233,6 +236,21 @@ batch_returned(FunctionCallInfo fcinfo, const pg_uuid_t *delivery_id, bool is_le
 }
 
 static void
+lease_acked_whole(const pg_uuid_t *delivery_id)
+{
+	ListCell *cell;
+	ListCell *lease;
+
+	foreach(cell, unchecked)
+	{
+		Returned *returned = lfirst(cell);
+
+		foreach(lease, returned->leases)
+			returned->acked_whole |= uuid_equal(lfirst(lease), delivery_id);
+	}
+}
+
+static void
 report_unfetched(const Returned *returned)
 {
 	ereport(ERROR,
@@ -270,6 +288,13 @@ check_leased(const WatchedQuery *watched, const Returned *returned)
 	if (!watched->skipped_rows &&
 		!rows_were_hidden(watched->query->planstate, returned->source, returned->count, !watched->ran_to_end))
 		return;
+	if (returned->acked_whole)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("a delivery cannot be acknowledged as a whole"),
+				 errdetail("The query that called outbox.lease() did not return all of its events."),
+				 errhint("Pass outbox.ack() the ids of the events that were handled. To take fewer events, use "
+						 "max_events instead of LIMIT or WHERE.")));
 
 	/* A cursor that a commit closes has no snapshot. */
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -341,6 +366,7 @@ batch_guard_init(void)
 	ExecutorRun_hook = query_runs;
 	ExecutorEnd_hook = query_ends;
 	batch_returned_hook = batch_returned;
+	lease_acked_whole_hook = lease_acked_whole;
 	RegisterXactCallback(transaction_ends, NULL);
 	RegisterSubXactCallback(subtransaction_ends, NULL);
 }

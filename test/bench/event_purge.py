@@ -38,13 +38,15 @@ def purge_rate(bench):
 
 def purge_cost(bench, subscriptions):
     """Microseconds for each event, when each tenant has a subscription and ten events that it need not read."""
-    db = bench.database("SELECT outbox.set_event_retention('1 microsecond')")
+    db = bench.database()
     count = 10 * subscriptions
     db.admin.run("SELECT count(outbox.publish('tenant.' || n %% %s || '.orders', '1')) FROM generate_series(1, %s) n",
                  subscriptions, count)
     for first in range(0, subscriptions, 500):
         db.admin.run("SELECT count(outbox.subscribe('tenant ' || n, ARRAY['tenant.' || n || '.*'], 'now'))"
                      ' FROM generate_series(%s, %s) n', first, min(first + 500, subscriptions) - 1)
+    db.admin.run("SELECT outbox.set_event_retention('1 microsecond')")
+    assert stored_events(db) == count
     cost = db.admin.measure(count, partial(retention.maintain, db))
     assert stored_events(db) == 0
     return cost.time
