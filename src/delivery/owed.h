@@ -10,8 +10,8 @@
 typedef struct OwedEvents OwedEvents;
 
 /*
- * "subscribers" are all subscriptions, read under a snapshot that is still registered.  The answers stay true only while
- * the caller holds the retention lock, which keeps out what could make an event owed again.
+ * "subscribers" are all subscriptions, read under a snapshot that is still registered.  The answers stay true only
+ * while the caller holds the retention lock, which keeps out what could make an event owed again.
  */
 extern OwedEvents *owed_create(Subscribers *subscribers);
 

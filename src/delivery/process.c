@@ -55,7 +55,8 @@ process_require_not_handling(const text *subscription, const char *function)
 		if (text_equal(processor->request.subscription, subscription))
 			ereport(ERROR,
 					(errcode(ERRCODE_OBJECT_IN_USE),
-					 errmsg("a handler of subscription %s cannot call outbox.%s() on it", quoted(subscription), function),
+					 errmsg("a handler of subscription %s cannot call outbox.%s() on it", quoted(subscription),
+							function),
 					 errdetail("Later events would overtake those that are still in the handler's batch."),
 					 errhint("Call outbox.process() again after it has returned.")));
 	}
@@ -204,7 +205,8 @@ process_internal(const char *subscription, const char *topic_pattern, int max_ev
 {
 	Processor processor = {.handler = handler, .arg = arg};
 
-	processor.request = (TakeRequest){.subscription = cstring_to_text(subscription), .internal = true, .max_events = max_events};
+	processor.request = (TakeRequest){.internal = true, .max_events = max_events};
+	processor.request.subscription = cstring_to_text(subscription);
 	processor.request.message_type = lookup_message_type();
 	subscribe_internal(processor.request.subscription, cstring_to_text(topic_pattern));
 	return process_batch(&processor);

@@ -60,7 +60,6 @@ typedef struct Purge
 	LogExtent extent;
 	TimestampTz now;
 	Retentions retentions;
-	Store log;
 
 	/* These are read when the first event is old enough. */
 	Subscribers *subscribers;
@@ -146,7 +145,8 @@ topic_of(Purge *purge, const EventRow *event)
 
 		*topic = (PurgeTopic){.name = entry->topic, .purged_through = DT_NOBEGIN};
 		topic->keep = retention_of_topic(&purge->retentions, topic->name, &topic->has_own_retention);
-		topic->matched_through = entry->subscribers != NIL ? PG_INT64_MAX : formerly_matched_through(purge, topic->name);
+		topic->matched_through =
+			entry->subscribers != NIL ? PG_INT64_MAX : formerly_matched_through(purge, topic->name);
 		purge->topics = lappend(purge->topics, topic);
 	}
 	return entry->state;

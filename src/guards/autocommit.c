@@ -69,7 +69,8 @@ plan_may_write(PlanState *node, void *consume)
 
 	return IsA(plan, ModifyTable) || expression_may_write((Node *) plan->targetlist, consume) ||
 		   expression_may_write((Node *) plan->qual, consume) ||
-		   (IsA(plan, FunctionScan) && expression_may_write((Node *) ((const FunctionScan *) plan)->functions, consume)) ||
+		   (IsA(plan, FunctionScan) &&
+			expression_may_write((Node *) ((const FunctionScan *) plan)->functions, consume)) ||
 		   planstate_tree_walker(node, plan_may_write, consume);
 }
 

@@ -60,7 +60,7 @@ typedef struct Returned
 	const ExprContext *source;
 	SubTransactionId subtransaction;
 	int64 count;
-	List *leases; /* their delivery ids; NIL for consume() */
+	List *leases;	  /* their delivery ids; NIL for consume() */
 	bool acked_whole; /* one of those was acknowledged without ids while the query was still open */
 } Returned;
 
@@ -258,8 +258,8 @@ report_unfetched(const Returned *returned)
 			 errmsg("not all events that outbox.consume() took were fetched"),
 			 errdetail("It took %lld, and all of them would be done when the transaction commits.",
 					   (long long) returned->count),
-			 errhint("Fetch every row, or take fewer with max_events. To take them all and use only some, write "
-					 TAKE_THEM_ALL ".")));
+			 errhint("Fetch every row, or take fewer with max_events. To take them all and use only some, "
+					 "write " TAKE_THEM_ALL ".")));
 }
 
 static void

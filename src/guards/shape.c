@@ -7,8 +7,8 @@
  * and at a CTE that is written MATERIALIZED.  A part of a query "carries
  * events" if its rows are made from those of a call.
  *
- * The planner has begun to rewrite the outermost query by the time that it
- * asks us.  So a subquery may have been merged into it, EXISTS and IN may have
+ * The planner has rewritten the outermost query by the time that it asks
+ * us.  So a subquery may have been merged into it, EXISTS and IN may have
  * become joins, and UNION ALL may have become a list of members.
  */
 #include "postgres.h"
@@ -266,7 +266,7 @@ enter_ctes(Scope *scope)
 	}
 }
 
-/* LIMIT ALL and OFFSET 0 are no limit.  The parser leaves the 0 inside a cast to bigint. */
+/* LIMIT ALL and OFFSET 0 are no limit.  In a subquery the 0 is still inside a cast to bigint. */
 static bool
 is_limited(const Query *query)
 {
