@@ -111,6 +111,13 @@ SELECT 'idle_subscription', count(*) = 0,
 	'The events that it is owed are never purged. Start its workers, or remove it with outbox.unsubscribe().'
 FROM owed WHERE is_idle
 UNION ALL
+SELECT 'restored_cursors', count(*) = 0,
+	coalesce('a restore gave another cursor to ' || string_agg(to_json(name)::text, ', ' ORDER BY name),
+		'every subscription has its own cursors'),
+	'Restore the whole dump into an empty database, or unsubscribe, subscribe again with a start, and seek.'
+FROM outbox.subscription s
+WHERE EXISTS (SELECT FROM outbox.lane l WHERE l.subscription = s.id AND l.stamp IS DISTINCT FROM s.stamp)
+UNION ALL
 SELECT 'dead_letters', count(*) = 0,
 	coalesce(string_agg(format('%s has %s', to_json(name), dead), '; ' ORDER BY name), 'there are no dead letters'),
 	'Read their errors in outbox.dead_letters. Remove the cause and call outbox.redrive(), or outbox.discard() them.'

@@ -31,6 +31,7 @@ my $target = session($node, db => 'target');
 is($target->sqlstate("SELECT FROM outbox.lease('$_')"), '55000', "\"$_\" is not read from another's cursor, or from the start")
   for qw(ahead behind);
 is($target->sqlstate(q{SELECT outbox.seek('ahead', now())}), '55000', 'nor moved');
+is($target->query(q{SELECT ok FROM outbox.health WHERE name = 'restored_cursors'}), 'f', 'and health says so');
 
 $target->query(q{SELECT outbox.unsubscribe('behind'); SELECT outbox.subscribe('behind', '{t}', 'earliest')});
 is($target->query(q{SELECT count(*) FROM outbox.lease('behind')}), '3', 'subscribing anew is the remedy');

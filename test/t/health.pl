@@ -81,6 +81,12 @@ check(
 	detail  => '"idle" is not being read',
 	remedy  => q{SELECT outbox.unsubscribe('idle')});
 check(
+	'restored_cursors',
+	early   => q{SELECT outbox.subscribe('mixed', '{none}')},
+	trouble => q{UPDATE outbox.subscription SET stamp = 2 WHERE name = 'mixed'},
+	detail  => 'to "mixed"',
+	remedy  => q{SELECT outbox.unsubscribe('mixed')});
+check(
 	'dead_letters',
 	early   => q{SELECT outbox.publish('t', '2')},
 	trouble => q{SELECT outbox.nack(delivery_id, ARRAY[id]) FROM outbox.lease('s')},
