@@ -61,7 +61,6 @@ subtest 'the window for repeats' => sub {
 	is($copies->(), 2, 'but not that of a second subscription');
 	sql($node, "SELECT outbox.seek('first', '$since')");
 	drain($node, 'first', $url);
-	local $TODO = 'the relay does not read outbox.rewinds yet';
 	is($copies->(), 3, 'nor a replay');
 };
 

@@ -37,7 +37,6 @@ sql($node, "SELECT outbox.seek('first', '$since')");
 drain($node, 'first', $sqs->url, $sqs->relay_options);
 
 # moto forgets an id when its message is deleted, so the queue is read only now.
-local $TODO = 'the relay does not read outbox.rewinds yet';
 is(scalar $sqs->messages('repeats'), 3, q{an event that is sent again is dropped, but not a second subscription's or a replay});
 
 done_testing();
