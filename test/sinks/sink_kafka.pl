@@ -70,7 +70,7 @@ subtest 'a cluster that goes away while nothing is in flight' => sub {
 	wait_until_delivered($node, 'idle');
 	$kafka->stop;
 	push @published, publish_series($node, 'orders', 10);
-	$relay->wait_for_log(qr/warning: sink: /);
+	$relay->wait_for_log(qr/\] sink: /);
 	pass('is logged before any message times out');
 	$kafka->start;
 	wait_until_delivered($node, 'idle');

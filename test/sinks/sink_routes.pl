@@ -38,9 +38,9 @@ subscribe($node, $_, 'max_attempts => 1') for keys %working, keys %stuck;
 sub configure
 {
 	my (%sinks) = @_;
-	my $text = "[relay]\ndatabase = " . $node->connstr('postgres') . "\ntimeout = 1h\n";
+	my $text = "[relay]\ndatabase = " . $node->connstr('postgres') . "\n";
 
-	$text .= "[route $_]\nsink = $sinks{$_}\n" for sort keys %sinks;
+	$text .= "[route $_]\nsink = $sinks{$_}\n" . ($stuck{$_} ? "timeout = 2s\n" : '') for sort keys %sinks;
 	rename file_with($text), $config or BAIL_OUT("cannot rename: $!");
 	return;
 }
@@ -76,15 +76,13 @@ ok(!IO::Select->new($silent)->can_read(0), 'and connects to nothing');
 configure(%working, %stuck);
 publish_series($node, $_, 1) for keys %stuck;
 my $relay = OutboxTest::Process->start([ qw(outbox-relay --config), $config ], %env);
-poll_sql($node, "SELECT outbox.open_leases('$_') > 0") for keys %stuck;
 all_deliver('each route delivers its own events, beside routes whose brokers are silent', 500, keys %working);
+$relay->wait_for_log(qr/\[$_\] sink: /) for keys %stuck;
 
 configure(map { $_ => $working{$_} } grep { /2/ } keys %working);
 $relay->signal('HUP');
+$relay->wait_for_log(qr/reloaded/);
 poll_sql($node, "SELECT outbox.open_leases('$_') = 0") for keys %stuck;
-
-# The threads that were still connecting now fail, after their routes have gone.
-close $silent;
 all_deliver('the others go on when a route of each kind is removed', 10, grep { /2/ } keys %working);
 
 configure(%working);

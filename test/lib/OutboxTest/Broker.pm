@@ -75,9 +75,11 @@ sub dead_letters_of
 {
 	my ($node, $url, $events, %options) = @_;
 	my ($name, @ids) = _subscription_with($node, @$events);
-
-	drain($node, $name, $url, %options);
+	my $relay = start_relay($node, $name, $url, %options, flags => [ '--drain', @{ $options{flags} // [] } ]);
+	my $code  = $relay->finish;
 	my %error_of = sql($node, "SELECT id, error FROM outbox.dead_letters WHERE subscription = '$name'") =~ /^(.*?)\|(.*)/mg;
+
+	is($code, %error_of ? 6 : 0, "$name is drained") or diag $relay->messages;
 	return map { +{ id => $_, error => $error_of{$_} } } @ids;
 }
 
@@ -150,9 +152,9 @@ sub is_turned_away
 	# The second signal ends the wait for events that a library still holds.
 	$relay->signal('INT');
 	$relay->stop;
-	like($relay->messages, qr/\A(?!.*hunter2)outbox-relay: warning: sink: .*$pattern.*\n\z/, "$name gives one line");
-	is(sql($node, "SELECT backlog, retrying, dead FROM outbox.subscriptions WHERE name = '$subscription'"),
-		'2|0|0', 'and costs no attempt');
+	like($relay->messages, qr/\A(?!.*hunter2)\S+ outbox-relay: warning: \[\w+\] sink: .*$pattern.*\n\z/, "$name gives one line");
+	is(sql($node, "SELECT backlog, dead FROM outbox.subscriptions WHERE name = '$subscription'"),
+		'2|0', 'and costs no attempt');
 	return;
 }
 
@@ -176,7 +178,7 @@ sub outlasts_silence
 	subscribe($node, 'silence', '', topic => 'orders');
 	push @published, publish_series($node, 'orders', 20);
 	my $connecting = start_relay($node, 'silence', $sink->url, @options, flags => [ '--timeout', '1h' ]);
-	poll_until('a timeout', sub { substr($relay{'1s'}->messages, $logged) =~ /warning: sink: / });
+	poll_until('a timeout', sub { substr($relay{'1s'}->messages, $logged) =~ /\] sink: / });
 	poll_sql($node, q{SELECT outbox.open_leases('silence1h') > 0 AND outbox.open_leases('silence') > 0});
 
 	$_->signal('INT') for $relay{'1h'}, $connecting;
