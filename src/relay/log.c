@@ -85,13 +85,13 @@ character_length(const char *text)
 }
 
 static void
-append_one_line(StringInfo line, const char *text, bool ascii_only)
+append_one_line(StringInfo line, const char *text, bool ascii_only, bool hides_secrets)
 {
 	int limit = line->len + MAX_MESSAGE_BYTES;
 
 	while (*text != '\0' && line->len < limit)
 	{
-		size_t hidden = secret_length_at(text);
+		size_t hidden = hides_secrets ? secret_length_at(text) : 0;
 		unsigned char byte = (unsigned char) *text;
 		int length = byte < ' ' || byte == 0x7f || (ascii_only && byte > 0x7f) ? 0 : character_length(text);
 
@@ -117,7 +117,7 @@ static char *pg_attribute_printf(2, 0) format_line(bool ascii_only, const char *
 	initStringInfo(&raw);
 	initStringInfo(&line);
 	text_append_va(&raw, format, arguments);
-	append_one_line(&line, raw.data, ascii_only);
+	append_one_line(&line, raw.data, ascii_only, true);
 	free(raw.data);
 	return line.data;
 }
@@ -192,7 +192,7 @@ static void pg_attribute_printf(3, 0)
 	if (route_name != NULL)
 	{
 		initStringInfo(&route);
-		append_one_line(&route, route_name, false);
+		append_one_line(&route, route_name, false, false);
 	}
 	initStringInfo(&line);
 	if (progress_is_shown)

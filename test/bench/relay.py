@@ -19,8 +19,8 @@ HEADERS = {'User-Agent': 'wrk', 'Accept': '*/*', 'Content-Type': 'application/js
            'ce-time': '2026-03-01T09:30:00.123456Z', 'ce-partitionkey': 'key-100'}
 
 NGINX = """
-    daemon off; pid nginx.pid; worker_processes 1;
-    events {}
+    daemon off; pid nginx.pid; worker_processes 1; worker_rlimit_nofile 16384;
+    events { worker_connections 8192; }
     http {
         client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
         log_format arrival '$msec $http_ce_time';
@@ -80,6 +80,7 @@ class Backlog:
 
     def __init__(self, bench, count, keys=1000):
         self.count = count
+        self.program = 'outbox-relay'
         self.db = bench.database()
         self.app = self.db.connect()
         self.app.run("SELECT count(outbox.publish('orders', %s, 'key-' || i %% %s)) FROM generate_series(1, %s) i",
@@ -88,13 +89,13 @@ class Backlog:
 
     def rewind(self, lanes=1):
         self.db.admin.run("SELECT outbox.unsubscribe('bench')")
-        self.db.admin.run("SELECT outbox.subscribe('bench', '{orders}', lanes => %s)", lanes)
+        self.db.admin.run("SELECT outbox.subscribe('bench', '{orders}', 'earliest', lanes => %s)", lanes)
 
     def is_delivered(self):
         return self.app.value("SELECT outbox.open_leases('bench') = 0 AND NOT outbox.wait('bench', '0')")
 
     def command(self, sink, *flags):
-        return ['outbox-relay', '--database', self.db.conninfo(), '--subscription', 'bench', '--sink', sink, *flags]
+        return [self.program, '--database', self.db.conninfo(), '--subscription', 'bench', '--sink', sink, *flags]
 
     def bare_rate(self):
         self.rewind()
@@ -164,20 +165,38 @@ def peak_memory(backlog, url):
         return peak_resident_mib(relay)
 
 
+def against_old_relay(bench, work, backlog, measure):
+    """OLD_RELAY names the program of release 0.1.0, which then reads from this version's extension."""
+    def with_program(program):
+        backlog.program = program
+        rate = measure()
+        backlog.program = 'outbox-relay'
+        return rate
+
+    if not os.environ.get('OLD_RELAY'):
+        bench.not_measured(work, 'relay 0.1.0')
+        return
+    ours, old = bench.rounds(measure, lambda: with_program(os.environ['OLD_RELAY']))
+    bench.rate(work, ours, 'relay 0.1.0', old, at_least=0.9)
+
+
 def run(bench):
     backlog = Backlog(bench, bench.scaled(300_000, least=1000))
     bare, filed, piped = bench.rounds(backlog.bare_rate, lambda: to_file(backlog), lambda: to_pipe(backlog))
     bench.rate('relay to stdout, a file', filed, 'lease + ack', bare, at_least=0.7)
     bench.rate('relay to stdout, a pipe to wc', piped, 'lease + ack', bare, at_least=0.7)
+    against_old_relay(bench, 'one route to stdout', backlog, lambda: to_file(backlog))
 
     short = Backlog(bench, bench.scaled(60_000, least=1000))
     bare, imported = bench.rounds(short.bare_rate, lambda: to_database(bench, short))
     bench.rate('relay to postgresql://', imported, 'lease + ack', bare, at_least=0.25)
+    against_old_relay(bench, 'one route to postgresql://', short, lambda: to_database(bench, short))
 
     with tempfile.TemporaryDirectory() as name, nginx(Path(name), WEBHOOK) as port:
         url = f'http://127.0.0.1:{port}'
         posted, wrk = bench.rounds(lambda: short.relay_rate(url, f'--concurrency={CONNECTIONS}'),
                                    lambda: wrk_rate(Path(name), url, bench.scaled(2)))
         bench.rate(f'relay to nginx, {CONNECTIONS} connections', posted, 'wrk', wrk, at_least=0.5)
+        against_old_relay(bench, 'one route to nginx', short, lambda: short.relay_rate(url))
         bench.figure('commit to webhook at 1,000/s, p99', latency_p99(bench, Path(name), url), 'ms', at_most=20)
         bench.figure('relay memory, 64 lanes', peak_memory(backlog, url), 'MiB', at_most=64)

@@ -1,60 +1,50 @@
 /*
  * harness.c
- *	  Stands in for fatal() and log_hide(), by the linker's --wrap.
+ *	  Runs a parser on one input, and stands in for log_hide() by the linker's --wrap.
  */
 #include "harness.h"
 
-#include <assert.h>
 #include <sanitizer/lsan_interface.h>
-#include <setjmp.h>
-#include <stdlib.h>
 
-#include "relay/buffer.h"
 #include "relay/log.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-extern _Noreturn void __wrap_fatal(ExitCode code, const char *format, ...) PRINTF_LIKE(2, 3);
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 extern void __wrap_log_hide(const char *secret);
-/* NOLINTEND(bugprone-reserved-identifier) */
 
-static jmp_buf *on_fatal;
-
-void
-__wrap_fatal(ExitCode code, const char *format, ...)
+typedef struct Trial
 {
-	va_list arguments;
-
-	assert(on_fatal != NULL && code == EXIT_USAGE);
-	va_start(arguments, format);
-	free(format_reason(format, arguments));
-	va_end(arguments);
-	longjmp(*on_fatal, 1);
-}
+	void (*parse)(char *text);
+	char *text;
+} Trial;
 
 /* The real one keeps every secret, and would slow each run more. */
 void
 __wrap_log_hide(const char *secret)
 {
-	free(secret ? xstrdup(secret) : NULL);
+	free(secret ? pg_strdup(secret) : NULL);
+}
+
+static void
+run_trial(void *argument)
+{
+	const Trial *trial = argument;
+
+	trial->parse(trial->text);
 }
 
 bool
 is_accepted(void (*parse)(char *text), const uint8_t *data, size_t size)
 {
-	char *text = xstrndup((const char *) data, size);
-	volatile bool has_returned = false;
-	jmp_buf here;
+	Trial trial = {parse, pnstrdup((const char *) data, size)};
+	char *problem;
+	bool accepted;
 
-	/* What a program holds when it exits is no leak. */
+	/* bad_setting() does not free what the parser held. */
 	__lsan_disable();
-	on_fatal = &here;
-	if (setjmp(here) == 0)
-	{
-		parse(text);
-		has_returned = true;
-	}
-	on_fatal = NULL;
+	problem = try_settings(run_trial, &trial);
 	__lsan_enable();
-	free(text);
-	return has_returned;
+	accepted = problem == NULL;
+	free(problem);
+	free(trial.text);
+	return accepted;
 }

@@ -5,7 +5,7 @@
 #include <assert.h>
 
 #include "harness.h"
-#include "relay/options.c" /* NOLINT(bugprone-suspicious-include) */
+#include "relay/settings.c" /* NOLINT(bugprone-suspicious-include) */
 
 static void
 parse_as_duration(char *text)
@@ -26,8 +26,16 @@ parse_as_count(char *text)
 static void
 parse_as_topics(char *text)
 {
-	add_topics(text);
-	assert(options.topics[0] == '{');
+	char *array = topics_as_array("--topics", text);
+
+	assert(array[0] == '{');
+	free(array);
+}
+
+static void
+parse_as_address(char *text)
+{
+	check_listen("--listen", text);
 }
 
 static void
@@ -43,5 +51,6 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	(void) is_accepted(parse_as_count, data, size);
 	(void) is_accepted(parse_as_topics, data, size);
 	(void) is_accepted(parse_as_conninfo, data, size);
+	(void) is_accepted(parse_as_address, data, size);
 	return 0;
 }

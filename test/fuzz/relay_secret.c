@@ -20,6 +20,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		Event event = {.id = "id", .body = "{}", .body_length = 2};
 		StringInfoData header = {0};
 
+		text_reset(&header);
 		signer_sign(signer, &event, "0", &header);
 		assert(strncmp(header.data, "v1,", 3) == 0 && strpbrk(header.data, "\r\n") == NULL);
 		text_free(&header);

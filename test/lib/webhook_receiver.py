@@ -4,6 +4,8 @@ Appends each request to FOLDER/requests, and answers as the body's "answer"
 member says, or else as FOLDER/answer does:
 
     a status code    302 comes with a Location, and 429 with Retry-After: 2
+    flaky            503 to every twentieth request, and otherwise 200
+    json, bad-json, text   200, with such a body
     hold             200, but only once FOLDER/answer has changed
     hang             nothing, ever
     reset            a TCP reset
@@ -12,6 +14,7 @@ member says, or else as FOLDER/answer does:
 """
 
 import asyncio
+import itertools
 import os
 import re
 import socket
@@ -26,6 +29,9 @@ requests = os.open(f"{folder}/requests", os.O_RDWR | os.O_APPEND)
 # SIGKILL can cut a write short.  That request had no answer, and must not spoil the next one's line.
 os.ftruncate(requests, os.pread(requests, os.fstat(requests).st_size, 0).rfind(b"\n") + 1)
 
+BODIES = {"json": '{"room": 12}', "bad-json": '{"room": ', "text": "OK"}
+flaky_requests = itertools.count(1)
+
 
 def current_answer():
     with open(f"{folder}/answer") as file:
@@ -38,6 +44,8 @@ async def read_request(reader, writer):
     body = await reader.readexactly(int(dict(headers).get(b"content-length", 0)))
     asked = re.search(rb'"answer": "([\w-]+)"', body)
     answer = asked[1].decode() if asked else current_answer()
+    if answer == "flaky":
+        answer = "200" if next(flaky_requests) % 20 else "503"
 
     fields = [start.split()[1], body] + [part for header in headers for part in header]
     record = [str(time.time()), str(writer.get_extra_info("peername")[1]), answer] + [field.hex() for field in fields]
@@ -64,6 +72,8 @@ async def respond(answer, reader, writer):
     elif answer == "reset":
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         writer.transport.abort()
+    elif answer in BODIES:
+        writer.write(f"HTTP/1.1 200 OK\r\nContent-Length: {len(BODIES[answer])}\r\n\r\n{BODIES[answer]}".encode())
     elif answer == "endless-headers":
         await write_forever(writer, b"HTTP/1.1 100 Continue\r\n\r\n" * 100)
     elif answer.startswith("endless-"):
