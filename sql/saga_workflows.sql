@@ -95,6 +95,15 @@ SELECT outbox.signal_saga('mixed', 'mixed', 'yes'), report('mixed');
 CALL time_out('mixed', 3);
 SELECT report('mixed');
 
+-- One round calls every function of a group, however slow they are and however long they have been due.
+CREATE FUNCTION dawdle(jsonb) RETURNS jsonb LANGUAGE sql AS 'SELECT NULL::jsonb FROM pg_sleep(0.03)';
+SELECT outbox.define_saga('slow', jsonb_build_array(jsonb_build_object('parallel',
+	(SELECT jsonb_agg(jsonb_build_object('name', name, 'action', '{"function": "dawdle"}'::jsonb)) FROM unnest('{a,b,c}'::text[]) name))));
+SELECT outbox.start_saga('slow', 'slow', '{}') IS NOT NULL;
+UPDATE outbox.saga_timer SET due_at = due_at - interval '1h' WHERE is_call;
+CALL outbox.maintain();
+SELECT report('slow');
+
 SELECT outbox.define_saga('loan', '[
 	{"name": "hold", "action": {"function": "work"}, "compensation": {"topic": "unhold"}},
 	{"name": "cool off", "sleep": "1 day"},

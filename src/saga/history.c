@@ -22,7 +22,10 @@ enum
 	LOG_REFUSAL
 };
 
-static TableDef log_table = {"saga_log", "uuid timestamptz int4 text int4 bool int4 text text jsonb", {"saga_log_pkey"}};
+static TableDef log_table = {
+	"saga_log",
+	"uuid timestamptz int4 text int4 bool int4 text text jsonb",
+	{"saga_log_pkey"}};
 
 static const char *const event_names[] = {
 	"started", "sent", "succeeded", "failed", "timed_out", "signalled", "cancelled", "stuck", "resumed", "finished"};

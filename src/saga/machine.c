@@ -23,6 +23,7 @@
 #include "core/ids.h"
 #include "core/names.h"
 #include "mb/pg_wchar.h"
+#include "saga/command.h"
 #include "saga/history.h"
 #include "saga/machine.h"
 #include "saga/saga.h"
@@ -36,12 +37,6 @@
 #define foreach_in_stage(step, saga) \
 	for (Step *step = stage_edge(saga, -1), *step##_last = stage_edge(saga, 1); (step) <= step##_last; (step)++)
 
-static bool
-in_one_group(const Step *a, const Step *b)
-{
-	return a->definition->group > 0 && a->definition->group == b->definition->group;
-}
-
 /* The first step of the current stage for a direction of -1, and the last for 1. */
 static Step *
 stage_edge(const Saga *saga, int direction)
@@ -49,7 +44,7 @@ stage_edge(const Saga *saga, int direction)
 	int edge = saga->position;
 
 	while (edge + direction >= 0 && edge + direction < saga->nsteps &&
-		   in_one_group(&saga->steps[edge], &saga->steps[edge + direction]))
+		   steps_share_group(&saga->steps[edge], &saga->steps[edge + direction]))
 		edge += direction;
 	return &saga->steps[edge];
 }
@@ -61,60 +56,9 @@ is_turned_back(const Saga *saga)
 }
 
 static bool
-is_past_pivot(const Saga *saga)
-{
-	for (int i = 0; i < saga->position; i++)
-	{
-		if (saga->steps[i].definition->pivot)
-			return true;
-	}
-	return false;
-}
-
-static bool
-must_work(const Saga *saga, const Step *step)
-{
-	return step_is_undoing(step) || is_past_pivot(saga);
-}
-
-static bool
 has_compensation(const Step *step)
 {
 	return operation_exists(&step->definition->compensation);
-}
-
-/* The other steps of its group are left out.  Their results come in meanwhile, and a resend must not differ. */
-static Jsonb *
-results_for(const Saga *saga, const Step *step)
-{
-	JsonObject results;
-
-	json_begin(&results);
-	for (const Step *other = saga->steps; other < saga->steps + saga->nsteps; other++)
-	{
-		if (other->result != (Datum) 0 && (other == step || !in_one_group(other, step)))
-			json_add_jsonb(&results, text_to_cstring(other->definition->name), DatumGetJsonbP(other->result));
-	}
-	return json_finish(&results);
-}
-
-Jsonb *
-saga_command(const Saga *saga, const Step *step)
-{
-	const char *phase = step_is_undoing(step) ? "compensation" : "action";
-	JsonObject command;
-
-	/* A compensation bears its action's date, so that a participant that forgot one does not take the other as new. */
-	command_begin(&command, phase, step->command_id, step->issued_at, SAGA_REPLY_TOPIC);
-	json_add_text(&command, "saga", saga->name);
-	json_add_text(&command, "key", saga->key);
-	json_add_cstring(&command, "saga_id", uuid_to_cstring(&saga->id));
-	json_add_text(&command, "step", step->definition->name);
-	json_add_cstring(&command, "step_id", uuid_to_cstring(&step->id));
-	json_add_bool(&command, "retriable", must_work(saga, step));
-	json_add_jsonb(&command, "input", DatumGetJsonbP(saga->input));
-	json_add_jsonb(&command, "results", results_for(saga, step));
-	return json_finish(&command);
 }
 
 static void
@@ -253,14 +197,14 @@ fail(Saga *saga, Step *step, bool may_pass)
 	const StepDefinition *definition = step->definition;
 
 	step->in_flight = false;
-	if ((may_pass || must_work(saga, step)) && step->attempts < definition->attempts)
+	if ((may_pass || step_must_work(saga, step)) && step->attempts < definition->attempts)
 	{
 		/* At once, then after 0.1, 0.3, 0.7 ... seconds. */
 		int64 backoff = backoff_delay(FIRST_BACKOFF, definition->timeout + FIRST_BACKOFF, step->attempts);
 
 		set_due(step, saga->now + backoff - FIRST_BACKOFF, false);
 	}
-	else if (must_work(saga, step))
+	else if (step_must_work(saga, step))
 	{
 		if (!step_is_undoing(step))
 			step->state = STEP_FAILED;
@@ -438,7 +382,7 @@ time_out_command(Saga *saga, Step *step)
 	note_failure(saga, step, HISTORY_TIMED_OUT, what, NULL);
 	if (!step_is_undoing(step))
 		step->state = STEP_UNKNOWN;
-	if (must_work(saga, step) || step->definition->pivot || !has_compensation(step))
+	if (step_must_work(saga, step) || step->definition->pivot || !has_compensation(step))
 		get_stuck(saga, step);
 	else
 		turn_back(saga, step->failure);
@@ -544,7 +488,7 @@ saga_cancel(Saga *saga, const text *reason)
 		refuse(saga, "cancel", "it is completed", "Start another saga to reverse its effects.");
 	if (saga->state == SAGA_STUCK)
 		refuse(saga, "cancel", "it is stuck", "Settle its current step with outbox.resume_saga().");
-	if (is_past_pivot(saga) || (current->pivot && current->action.topic != NULL))
+	if (saga_is_past_pivot(saga) || (current->pivot && current->action.topic != NULL))
 		refuse(saga, "cancel", "it has reached its pivot step", "From that step on, a saga only goes forward.");
 
 	history_add(saga, HISTORY_CANCELLED, NULL, &cause);
@@ -574,7 +518,8 @@ saga_resume(Saga *saga, Resumption resumption)
 	Step *step = &saga->steps[saga->position];
 
 	if (saga->state != SAGA_STUCK)
-		refuse(saga, "resume", psprintf("it is %s", saga_state_names[saga->state]), "Only a stuck saga can be resumed.");
+		refuse(saga, "resume", psprintf("it is %s", saga_state_names[saga->state]),
+			   "Only a stuck saga can be resumed.");
 
 	switch (resumption)
 	{
@@ -586,7 +531,7 @@ saga_resume(Saga *saga, Resumption resumption)
 			count_as_worked(step, STEP_SKIPPED, NULL);
 			break;
 		case RESUME_FAIL:
-			if (must_work(saga, step))
+			if (step_must_work(saga, step))
 				refuse(saga, "fail a step of",
 					   step_is_undoing(step) ? "a compensation must work" : "it is past its pivot step",
 					   "Remove the cause and use 'retry', or do the work by hand and use 'skip'.");

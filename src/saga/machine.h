@@ -22,9 +22,6 @@ typedef enum Resumption
 /* Begins the first step, or the first group. */
 extern void saga_start(Saga *saga);
 
-/* The command of an active step.  It is the same for each attempt. */
-extern Jsonb *saga_command(const Saga *saga, const Step *step);
-
 /* The active step that has this command, or NULL. */
 extern Step *saga_step_with_command(Saga *saga, const text *command_id);
 

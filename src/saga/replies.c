@@ -16,9 +16,10 @@
 #include "saga/replies.h"
 #include "saga/saga.h"
 
-#define HELD_BATCH "16"
+#define HELD_TASK "held saga replies"
+#define HELD_BATCH 16
 
-/* Finding the oldest unread reply costs as much as the backlog is long, so it gets one part in this many of the time. */
+/* Finding the oldest unread reply reads the whole backlog, so it gets one part in this many of the time. */
 #define BACKLOG_TIME_SHARE 20
 
 typedef struct Application
@@ -120,10 +121,9 @@ apply_some_held(void)
 {
 	static pg_uuid_t last_tried;
 	SqlResult *sagas = sql_run(
-		"SELECT saga_id::text, saga_id FROM outbox.saga_held_reply"
-		" WHERE saga_id > $1 AND " ITEM_MAY_RUN("'held saga replies'", "saga_id::text")
-		" GROUP BY saga_id ORDER BY 2 LIMIT " HELD_BATCH,
-		SQL_UUID(&last_tried));
+		"SELECT saga_id::text, saga_id FROM outbox.saga_held_reply WHERE saga_id > $2"
+		" GROUP BY saga_id HAVING " ITEM_MAY_RUN("$1", "saga_id::text") " ORDER BY 2 LIMIT $3",
+		SQL_CSTRING(HELD_TASK), SQL_UUID(&last_tried), SQL_INT4(HELD_BATCH));
 
 	if (sagas->count == 0)
 	{
@@ -131,7 +131,7 @@ apply_some_held(void)
 		return false;
 	}
 	last_tried = *sql_uuid(sagas, sagas->count - 1, 1);
-	(void) run_each_alone("held saga replies", sagas, apply_held, NULL);
+	(void) run_each_alone(HELD_TASK, sagas, apply_held, NULL);
 	return true;
 }
 

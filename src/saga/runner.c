@@ -18,6 +18,7 @@
 #include "core/ids.h"
 #include "core/testing.h"
 #include "core/transaction.h"
+#include "saga/command.h"
 #include "saga/function.h"
 #include "saga/machine.h"
 #include "saga/replies.h"

@@ -112,4 +112,28 @@ step_operation(const Step *step)
 	return step_is_undoing(step) ? &step->definition->compensation : &step->definition->action;
 }
 
+static inline bool
+steps_share_group(const Step *a, const Step *b)
+{
+	return a->definition->group > 0 && a->definition->group == b->definition->group;
+}
+
+static inline bool
+saga_is_past_pivot(const Saga *saga)
+{
+	for (int i = 0; i < saga->position; i++)
+	{
+		if (saga->steps[i].definition->pivot)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the saga has no way on if the step's command fails. */
+static inline bool
+step_must_work(const Saga *saga, const Step *step)
+{
+	return step_is_undoing(step) || saga_is_past_pivot(saga);
+}
+
 #endif

@@ -79,7 +79,7 @@ CREATE TABLE outbox.saga_timer (
 	is_call boolean NOT NULL DEFAULT false,	-- a function is to be called
 	PRIMARY KEY (saga_id, position)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000);
-CREATE INDEX saga_timer_due ON outbox.saga_timer (is_call, due_at, saga_id);
+CREATE INDEX saga_timer_due ON outbox.saga_timer (is_call, due_at, saga_id, position);
 CREATE UNIQUE INDEX saga_timer_command ON outbox.saga_timer (command_id) WHERE command_id IS NOT NULL;
 SELECT pg_catalog.pg_extension_config_dump('outbox.saga_timer', '');
 

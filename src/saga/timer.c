@@ -113,6 +113,16 @@ timer_find_command(const text *command_id, pg_uuid_t *saga_id)
 	return found;
 }
 
+static bool
+comes_after(const DueTimer *a, const DueTimer *b)
+{
+	int by_saga = memcmp(&a->saga_id, &b->saga_id, UUID_LEN);
+
+	if (a->due_at != b->due_at)
+		return a->due_at > b->due_at;
+	return by_saga != 0 ? by_saga > 0 : a->position > b->position;
+}
+
 int
 timers_due(TimerQueue queue, const DueTimer *after, TimestampTz until, DueTimer *found, int limit)
 {
@@ -128,9 +138,11 @@ timers_due(TimerQueue queue, const DueTimer *after, TimestampTz until, DueTimer 
 	store_scan_begin(&scan, &timers, BY_DUE_AT, NULL, keys, lengthof(keys));
 	while (count < limit && store_scan_next(&scan, ForwardScanDirection))
 	{
-		DueTimer timer = {DatumGetTimestampTz(scan.values[TIMER_DUE_AT]), *DatumGetUUIDP(scan.values[TIMER_SAGA_ID])};
+		DueTimer timer = {DatumGetTimestampTz(scan.values[TIMER_DUE_AT]),
+						  *DatumGetUUIDP(scan.values[TIMER_SAGA_ID]),
+						  DatumGetInt32(scan.values[TIMER_POSITION])};
 
-		if (timer.due_at > after->due_at || memcmp(&timer.saga_id, &after->saga_id, UUID_LEN) > 0)
+		if (comes_after(&timer, after))
 			found[count++] = timer;
 	}
 	store_scan_end(&scan);

@@ -14,11 +14,12 @@ typedef enum TimerQueue
 	QUEUE_CALLS
 } TimerQueue;
 
-/* A place in a queue, which is ordered by these two. */
+/* A place in a queue, which is ordered by these three. */
 typedef struct DueTimer
 {
 	TimestampTz due_at;
 	pg_uuid_t saga_id;
+	int32 position;
 } DueTimer;
 
 /* Reads the due times of an open saga's steps. */

@@ -16,7 +16,7 @@ ALTER TABLE outbox.saga_timer ALTER position TYPE int USING 0, ALTER is_call TYP
 ALTER TABLE outbox.saga_timer
 	ALTER position SET DEFAULT 0, ALTER is_call SET DEFAULT false, ALTER is_call SET NOT NULL,
 	ADD PRIMARY KEY (saga_id, position);
-CREATE INDEX saga_timer_due ON outbox.saga_timer (is_call, due_at, saga_id);
+CREATE INDEX saga_timer_due ON outbox.saga_timer (is_call, due_at, saga_id, position);
 
 CREATE TABLE outbox.saga_log (
 	saga_id uuid NOT NULL,
