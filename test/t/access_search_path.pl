@@ -115,6 +115,9 @@ SELECT outbox.set_retention('s', '1 microsecond'), outbox.set_event_retention('1
 CALL outbox.maintain(); CALL outbox.maintain('1ms'); CALL outbox.maintain()
 SELECT state FROM outbox.saga_status(:'saga')  --> completed
 SELECT outbox.resume_saga(:'stuck', 'skip', 'why not')
+SELECT outbox.erase_saga(:'saga', 'why not')
+SELECT outbox.define_saga('w', '[{"name": "a", "await": "yes"}]'), outbox.start_saga('w', 'k', '{}')
+SELECT outbox.signal_saga('w', 'k', 'yes')  --> t
 SELECT state FROM outbox.lookup('s', 'k')  -->
 SELECT outbox.unsubscribe('s')
 SQL

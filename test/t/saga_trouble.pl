@@ -26,6 +26,7 @@ SELECT outbox.define_saga('call', '[{"name": "a", "action": {"function": "work"}
 		{"name": "b", "await": "go"}]'),
 	outbox.define_saga('ask', '[{"name": "a", "action": {"topic": "ask"}, "attempts": 1, "timeout": "1h"},
 		{"name": "b", "await": "go"}]');
+SELECT outbox.define_saga('brief', '[{"name": "a", "action": {"topic": "brief"}, "attempts": 1, "timeout": "10ms"}]');
 CALL outbox.maintain();
 SQL
 
@@ -51,6 +52,19 @@ sub maintain
 
 	return sqlstate($node, "SET outbox.test_disable = '@{[ $disabled // '' ]}'; CALL outbox.maintain()");
 }
+
+# In this copy the background worker is inside one function from now on.  The end of the test looks at the rest.
+sql($node, 'CREATE DATABASE slow TEMPLATE postgres; ALTER DATABASE slow SET outbox.maintenance_worker = on');
+sql($node, q{SELECT outbox.start_saga('call', 'slow', '"SELECT pg_sleep(1000)"')}, db => 'slow');
+poll_sql($node, q{SELECT count(*) FROM pg_stat_activity WHERE datname = 'slow' AND wait_event = 'PgSleep'}, 1);
+sql($node, <<'SQL', db => 'slow');
+SELECT outbox.start_saga('ask', 'answered', '{}'), outbox.start_saga('brief', 'unanswered', '{}');
+SELECT answer('answered');
+SELECT outbox.set_retention('outbox.saga.once', '1ms'), outbox.cancel_saga(outbox.start_saga('once', 'purged', '{}'), 'no');
+SELECT outbox.enlist(id, 'b') AS gid FROM outbox.begin_global('2pc', '2s') id \gset
+BEGIN;
+PREPARE TRANSACTION :'gid';
+SQL
 
 # These two outlast their time limit, which takes seconds, so they run beside the other tests, in a copy.
 sql($node, 'CREATE DATABASE stubborn TEMPLATE postgres');
@@ -140,14 +154,13 @@ sql($node, 'DROP TRIGGER brake ON outbox.saga');
 	my $maintainer = session($node);
 
 	# Each reply that is applied brings another, for as long as the lost command has not timed out.
-	start('ask', 'lost');
 	sql($node, <<~'SQL');
 		SELECT outbox.define_saga('echo', '[{"name": "a", "action": {"topic": "echo"}, "timeout": "1h"}]');
 		CREATE FUNCTION echo() RETURNS trigger LANGUAGE plpgsql AS $$
 		DECLARE
 			next uuid;
 		BEGIN
-			IF (SELECT state FROM outbox.saga WHERE (name, key) = ('ask', 'lost')) = 'running' THEN
+			IF NOT EXISTS (SELECT FROM outbox.saga WHERE (name, key, state) = ('brief', 'lost', 'stuck')) THEN
 				next := outbox.start_saga('echo', gen_random_uuid()::text, '{}');
 				PERFORM outbox.publish('outbox.replies.saga', jsonb_build_object('command_id', command_id, 'ok', true))
 				FROM outbox.saga_timer WHERE saga_id = next;
@@ -160,7 +173,7 @@ sql($node, 'DROP TRIGGER brake ON outbox.saga');
 		SQL
 	$maintainer->start(q{CALL outbox.maintain('1h')});
 	poll_sql($node, q{SELECT count(*) > 5 FROM outbox.sagas WHERE name = 'echo'});
-	sql($node, q{SELECT expire('lost')});
+	start('brief', 'lost');
 	poll_until('the timeout', sub { outcome('lost') =~ /^stuck/ });
 	pass('a command times out while replies keep coming');
 	sql($node, 'SELECT pg_cancel_backend(' . $maintainer->pid . ')');
@@ -238,5 +251,13 @@ isnt($stubborn{defy}->finish_sqlstate, '00000', 'one that no cancel can stop los
 poll_sql($node, q{CALL outbox.maintain(); SELECT DISTINCT state FROM outbox.sagas}, 'compensated', db => 'stubborn');
 like(sql($node, 'SELECT error FROM outbox.sagas ORDER BY key', db => 'stubborn'),
 	qr/process ended\n.*ran past/, 'and their sagas say so');
+
+ok( poll_sql(
+		$node,
+		q{SELECT string_agg(concat_ws(' ', key, state, step), ', ' ORDER BY key), (SELECT count(*) FROM pg_prepared_xacts)
+			FROM outbox.sagas},
+		'answered running b, slow running a, unanswered stuck a|0',
+		db => 'slow'),
+	'a slow function delays no reply, timeout, resolution or purge');
 
 done_testing();
