@@ -1,11 +1,12 @@
--- The order service runs a saga, and tells the other two what to do.
--- A relay carries each subscription "to_X" to the database shop_X.
+-- The order service runs a saga, and tells the others what to do.
+-- A relay carries each subscription "to_X" to the database shop_X, and "courier" to courier.py.
 
 \ir databases.sql
 
 \connect shop_orders
 SELECT FROM outbox.subscribe('to_stock', '{stock.*}');
 SELECT FROM outbox.subscribe('to_payments', '{payments.*}');
+SELECT FROM outbox.subscribe('courier', '{courier.*}');
 
 CREATE FUNCTION set_order_state(command jsonb) RETURNS jsonb LANGUAGE sql AS $$
 	UPDATE orders SET state = CASE
@@ -19,13 +20,22 @@ $$;
 -- Once the customer has paid, there is no way back.
 SELECT FROM outbox.define_saga('order', '[
 	{"name": "open", "action": {"function": "set_order_state"}, "compensation": {"function": "set_order_state"}},
-	{"name": "reserve", "action": {"topic": "stock.reserve"}, "compensation": {"topic": "stock.release"}},
+	{"parallel": [
+		{"name": "reserve", "action": {"topic": "stock.reserve"}, "compensation": {"topic": "stock.release"}},
+		{"name": "book", "action": {"topic": "courier.book"}, "compensation": {"topic": "courier.cancel"}}]},
+	{"name": "review", "await": "approval", "timeout": "7 days"},
 	{"name": "charge", "action": {"topic": "payments.charge"}, "pivot": true},
 	{"name": "approve", "action": {"function": "set_order_state"}}]');
 
+CREATE PROCEDURE review_order(id int, approved boolean) LANGUAGE sql AS $$
+	SELECT outbox.signal_saga('order', id::text, 'approval', approved, to_jsonb(current_user));
+$$;
+
+-- A small order is approved at once, and the saga keeps that signal for its step.  A large one waits for a person.
 CREATE PROCEDURE place_order(id int, request jsonb) LANGUAGE sql AS $$
 	INSERT INTO orders VALUES (id, request);
 	SELECT outbox.start_saga('order', id::text, request);
+	SELECT outbox.signal_saga('order', id::text, 'approval') WHERE (request -> 'amount')::int < 1000;
 $$;
 
 \connect shop_stock

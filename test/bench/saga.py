@@ -3,6 +3,7 @@ import itertools
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,6 +24,8 @@ SETUP = """
         jsonb_agg(jsonb_build_object('name', name, 'action', '{"function": "book"}'::jsonb)))
     FROM unnest('{a,b,c}'::text[]) name;
     SELECT outbox.define_saga('remote', '[{"name": "a", "action": {"topic": "remote"}, "timeout": "1 day"}]');
+    SELECT outbox.define_saga('asleep', '[{"name": "a", "sleep": "1 day"}]');
+    SELECT outbox.define_saga('awaiting', '[{"name": "a", "await": "approval", "timeout": "7 days"}]');
 """
 START = """SELECT outbox.start_saga('three', gen_random_uuid()::text, '{"amount": 30}')"""
 CALL = """SELECT book('{"input": {"amount": 30}}');\n"""
@@ -51,16 +54,16 @@ def function_steps(bench):
     for fsync, count in ('on', bench.scaled(500)), ('off', bench.scaled(5000)):
         db.cluster.set('fsync', fsync)
         ours, plain = bench.rounds(lambda: whole_saga(db, count), lambda: db.pgbench(CALL * 3, 1, count))
-        bench.costs(f'saga of three functions, fsync {fsync}', ours, 'three transactions', plain, at_most=3)
+        bench.costs(f'saga of three functions, fsync {fsync}', ours, 'three transactions', plain, at_most=2)
         bench.figure(f'sagas of three functions, fsync {fsync}', 1e6 / ours, '/s')
 
 
 def among_waiting(bench):
     count, waiting = bench.scaled(3000), bench.scaled(100_000)
     quiet, busy = bench.database(SETUP), bench.database(SETUP)
-    busy.admin.loop(waiting, "PERFORM outbox.start_saga('remote', i::text, '{}')")
+    busy.admin.loop(waiting, "PERFORM outbox.start_saga(('{asleep,awaiting}'::text[])[1 + i % 2], i::text, '{}')")
     alone, among = bench.rounds(lambda: whole_saga(quiet, count), lambda: whole_saga(busy, count))
-    bench.costs(f'saga step, {waiting:,} sagas waiting', among / 3, 'none', alone / 3, at_most=1.25)
+    bench.costs(f'saga step, {waiting:,} sagas asleep or awaiting', among / 3, 'none', alone / 3, at_most=1.25)
 
 
 def under_long_snapshot(bench):
@@ -92,7 +95,7 @@ def reply_latency(bench, db, maintainer):
 
 
 def shop(bench):
-    cluster = bench.cluster(fsync='on')
+    cluster = bench.cluster(fsync='on', **{'outbox.maintenance_worker': 'on'})
     server = f'?host={cluster.host}&port={cluster.port}&user=postgres'
 
     def url(service):
@@ -111,22 +114,29 @@ def shop(bench):
             '{{"customer": "rich", "item": "lamp", "quantity": 1, "amount": 1}}')""")
         wait_until(lambda: not orders.value('SELECT EXISTS (SELECT FROM outbox.saga_timer)'))
 
-    programs = [['outbox-relay', '-d', url('orders'), '--maintain']]
+    programs = []
     for service in 'stock', 'payments':
         programs.append([sys.executable, str(SHOP / 'worker.py'), url(service)])
         for source, sink in ('orders', service), (service, 'orders'):
             programs.append(['outbox-relay', '-d', url(source), '-s', f'to_{sink}', '--sink', url(sink)])
     with ExitStack() as stack:
+        bookings = Path(stack.enter_context(tempfile.TemporaryDirectory())) / 'courier.db'
+        courier = stack.enter_context(subprocess.Popen([sys.executable, SHOP / 'courier.py', bookings, '0'],
+                                                       stdout=subprocess.PIPE, text=True))
+        stack.callback(courier.terminate)
+        programs.append(['outbox-relay', '-d', url('orders'), '-s', 'courier', '--reply',
+                         '--sink', courier.stdout.readline().strip()])
         for program in programs:
             stack.enter_context(running(program))
         for i in range(bench.scaled(40, least=3)):
             place(1)
             pause(i)
-        bench.figure('median saga across three databases, start to end', orders.value(
+        bench.figure('median saga across three databases and HTTP, start to end', orders.value(
             'SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM finished_at - started_at)) * 1000 '
             'FROM outbox.sagas'), 'ms')
         count = bench.scaled(3000)
-        bench.figure('sagas across three databases', 1e6 / orders.measure(count, lambda: place(count)).time, '/s')
+        bench.figure('sagas across three databases and HTTP',
+                     1e6 / orders.measure(count, lambda: place(count)).time, '/s')
     assert orders.value("SELECT bool_and(state = 'completed') FROM outbox.sagas")
 
 
