@@ -54,7 +54,7 @@ is($tenant->sqlstate("SELECT $_"), 'SHADO', "the shadows catch $_") for '1 = 1',
 my $story = <<'SQL';
 SELECT outbox.set_testing(true), outbox.reset(), outbox.run_sagas(), outbox.assert_finished(), outbox.set_testing(false)
 SELECT outbox.grant_access('tenant', 'monitor'), outbox.revoke_access('tenant', 'monitor')
-SELECT outbox.set_retention('s', '1h'), outbox.reset_retention('s'), outbox.set_event_retention('1h')
+SELECT outbox.set_retention('s', '1h'), outbox.reset_retention('s'), outbox.set_event_retention('1h'), outbox.reset_event_retention('t')
 SELECT outbox.subscribe('s', '{t}', max_attempts => 1), outbox.alter_subscription('s', backoff => '1ms')
 SELECT outbox.set_version('t', 'k', 4), outbox.next_version('t', 'k')  --> |5
 SELECT outbox.publish('t', '1', 'k') AS id \gset
