@@ -18,6 +18,9 @@
 /* How often a call with a duration looks whether the database is still a subscriber. */
 #define OBSTACLE_PAUSE_MS 1000
 
+/* Open while a call runs. */
+static MailboxId mailbox = NO_MAILBOX;
+
 static void
 run_what_is_due(Schedule *schedule)
 {
@@ -67,21 +70,23 @@ run_until(Schedule *schedule, TimestampTz deadline)
 }
 
 static void
-close_mailbox(int code, Datum mailbox)
+close_mailbox(int code, Datum arg)
 {
-	(void) mailbox_close(DatumGetUInt32(mailbox));
+	(void) mailbox_close(mailbox);
+	mailbox = NO_MAILBOX;
 }
 
+/* PG_ENSURE_ERROR_CLEANUP will not do: it fails if a task registers an exit callback of its own. */
 static void
-maintain(MailboxId mailbox, int64 duration)
+open_mailbox(void)
 {
-	Schedule *schedule = schedule_create((ScheduleOptions){.mailbox = mailbox});
+	static bool closes_at_exit = false;
 
+	if (!closes_at_exit)
+		before_shmem_exit(close_mailbox, (Datum) 0);
+	closes_at_exit = true;
+	mailbox = mailbox_open(MyDatabaseId, false);
 	(void) mailbox_listen(mailbox);
-	if (duration == 0)
-		run_what_is_due(schedule);
-	else
-		run_until(schedule, GetCurrentTimestamp() + duration);
 }
 
 PG_FUNCTION_INFO_V1(outbox_maintain);
@@ -89,17 +94,24 @@ Datum
 outbox_maintain(PG_FUNCTION_ARGS)
 {
 	int64 duration = arg_delay(fcinfo, 0, "duration");
-	MailboxId mailbox;
 
 	access_require(CAP_ADMIN, NULL);
 	procedure_begin(fcinfo, "maintain");
-	mailbox = mailbox_open(MyDatabaseId, false);
-	PG_ENSURE_ERROR_CLEANUP(close_mailbox, UInt32GetDatum(mailbox));
+	open_mailbox();
+	PG_TRY();
 	{
-		maintain(mailbox, duration);
+		Schedule *schedule = schedule_create((ScheduleOptions){.mailbox = mailbox});
+
+		if (duration == 0)
+			run_what_is_due(schedule);
+		else
+			run_until(schedule, GetCurrentTimestamp() + duration);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(close_mailbox, UInt32GetDatum(mailbox));
-	close_mailbox(0, UInt32GetDatum(mailbox));
+	PG_FINALLY();
+	{
+		close_mailbox(0, (Datum) 0);
+	}
+	PG_END_TRY();
 	procedure_end();
 	PG_RETURN_VOID();
 }

@@ -280,6 +280,23 @@ has_urgent_backlog(const Schedule *schedule)
 	return false;
 }
 
+/* A failing task does not count, or it could keep a call without a duration going. */
+static bool
+has_work_now(const Schedule *schedule)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	foreach(cell, schedule->tasks)
+	{
+		const ScheduledTask *scheduled = lfirst(cell);
+
+		if (scheduled->failures == 0 && scheduled->work_at <= now && due_at(scheduled) <= now)
+			return true;
+	}
+	return false;
+}
+
 bool
 schedule_run_round(Schedule *schedule)
 {
@@ -303,7 +320,7 @@ schedule_run_round(Schedule *schedule)
 			return false;
 	}
 	read_mail(schedule);
-	return schedule_next_work(schedule) <= GetCurrentTimestamp();
+	return has_work_now(schedule);
 }
 
 TimestampTz

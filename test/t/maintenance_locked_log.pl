@@ -42,8 +42,8 @@ sub frees_the_log
 	return $warnings;
 }
 
-my $failed_moves = () = frees_the_log('maintain()') =~ /could not move saga/g;
-ok($failed_moves > 0 && $failed_moves < $SAGAS, 'the branch does not wait for every saga to fail');
+my $lock_waits = () = frees_the_log('maintain()') =~ /lock timeout/g;
+ok($lock_waits > 0 && $lock_waits < $SAGAS, 'the branch does not wait for every saga to fail');
 frees_the_log('resolve()');
 
 done_testing();
