@@ -236,6 +236,9 @@ subtest 'one participant hangs' => sub {
 	poll_sql($coordinator, $waiting . $caller->pid);
 	my $orphan = $bank->prepare($bank->begin, 'east');
 	$bank->expire($orphan);
+
+	# That moved the deadline by hand, which wakes nobody.
+	$admin->query("SELECT outbox.begin_global('2pc', '1ms')");
 	poll_until('the timeout to be applied', sub { $bank->on(east => 'SELECT count(*) FROM pg_prepared_xacts') == 0 });
 	is($bank->status($orphan), 'abort finishing', 'timers and other participants do not wait for it');
 
