@@ -121,10 +121,15 @@ runs_a_saga('renamed', 'and comes back with the extension');
 is(sqlstate($node, 'DROP DATABASE renamed'), '00000', 'the database can be dropped');
 unlike(slurp_file($node->logfile, $log_offset), qr/FATAL|WARNING|ERROR/, 'none of which troubles the log');
 
-sql($node, 'BEGIN; ' . start_local('prepared') . q{; PREPARE TRANSACTION 'late'}, db => 'shop');
+sql($node, <<'SQL', db => 'shop');
+SELECT outbox.define_saga('soon', '[{"name": "nap", "sleep": "1ms"}, {"name": "a", "action": {"function": "work"}}]');
+BEGIN;
+SELECT outbox.start_saga('soon', 'prepared', '{"key": "prepared"}');
+PREPARE TRANSACTION 'late';
+SQL
 runs_a_saga('shop', 'a prepared transaction holds no other saga up');
 sql($node, q{COMMIT PREPARED 'late'}, db => 'shop');
-is_done($node, 'shop', 'prepared', 'and its own moves after COMMIT PREPARED');
+is_done($node, 'shop', 'prepared', 'and its own timer fires after COMMIT PREPARED');
 
 sql($node, 'SELECT outbox.set_testing(true)', db => 'shop');
 has_no_worker('shop', 'the worker leaves a database that is marked for tests');
