@@ -50,6 +50,20 @@ SELECT key, state, split_part(error, ':', 1) FROM outbox.sagas ORDER BY key;
 SELECT * FROM app.seen ORDER BY 1;
 SELECT current_user = session_user, current_setting('search_path'), current_setting('lock_timeout');
 
+-- run_sagas() calls it as the caller instead, under the same restrictions, and an error fails only its saga.
+BEGIN;
+SELECT outbox.set_testing(true);
+DELETE FROM app.seen;
+GRANT INSERT ON app.seen TO regress_saga_other;
+SELECT count(outbox.start_saga('run', key, to_jsonb(statement)))
+FROM (VALUES ('test 1', 'RESET ROLE'), ('test 2', $$SELECT note('test')$$)) AS steps (key, statement);
+SET ROLE regress_saga_other;
+SELECT outbox.run_sagas();
+RESET ROLE;
+SELECT key, state FROM outbox.sagas WHERE key LIKE 'test %' ORDER BY key;
+TABLE app.seen;
+ROLLBACK;
+
 -- A function that was given to a role that the definer cannot act as does not run.
 ALTER FUNCTION app.run OWNER TO regress_saga_other;
 SELECT outbox.start_saga('run', 'given away', '"SELECT 1"') AS id \gset

@@ -182,7 +182,8 @@ run_restricted(void *arg)
 	/* Closing a cursor finishes its query, which may open another. */
 	while (close_cursors())
 		CHECK_FOR_INTERRUPTS();
-	refuse_temporary_objects(run->changed_objects);
+	if (!TEST_DISABLED("run_as_temporary"))
+		refuse_temporary_objects(run->changed_objects);
 
 	/* Ending the level as aborted undoes even a plain SET. */
 	AtEOXact_GUC(false, guc_level);

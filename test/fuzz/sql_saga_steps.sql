@@ -1,6 +1,7 @@
 -- A saga's definition.  One that is accepted can be started, and given again.
 -- seed: [{"name": "a", "action": {"topic": "t"}, "compensation": {"function": "public.step"}, "timeout": "30s", "attempts": 5}]
 -- seed: [{"name": "a", "action": {"function": "public.step"}, "pivot": true}, {"name": "b", "action": {"topic": "t"}}]
+-- seed: [{"parallel": [{"name": "a", "sleep": "1h"}, {"name": "b", "await": "yes", "timeout": "7 days"}]}]
 
 CREATE FUNCTION step(command jsonb) RETURNS jsonb LANGUAGE sql AS 'SELECT command';
 

@@ -84,6 +84,7 @@ sub outcome
 }
 
 my $deferred = 'SET CONSTRAINTS ALL DEFERRED; INSERT INTO app.guarded VALUES (1)';
+my $function = 'CREATE FUNCTION pg_temp.later() RETURNS int LANGUAGE sql RETURN 1';
 my @cases    = (
 	[ '00000', 'a pinned cursor',        'SELECT app.pin()' ],
 	[ '00000', 'an open cursor',         'SELECT app.open()' ],
@@ -98,7 +99,7 @@ my @cases    = (
 	[ '42501', "a session's lock",       'SELECT pg_advisory_lock(1)' ],
 	[ '42501', 'an unlock',              'SELECT pg_advisory_unlock_all()' ],
 	[ '42501', 'a temporary table',      'CREATE TEMP TABLE painted ()' ],
-	[ '42501', 'a temporary function',   'CREATE FUNCTION pg_temp.later() RETURNS int LANGUAGE sql RETURN 1' ],
+	[ '42501', 'a temporary function',   $function ],
 	[ '42501', 'a temporary domain',     'CREATE DOMAIN pg_temp.text AS varchar CHECK (app.note())' ],
 	[ '42501', 'a domain in pg_temp_N',  'CREATE DOMAIN TEMP_SCHEMA.text AS varchar CHECK (app.note())' ],
 	[ '42501', 'a temporary multirange', 'CREATE TYPE app.span AS RANGE (subtype = int, multirange_type_name = pg_temp.text)' ]);
@@ -108,6 +109,7 @@ for my $caller (sort keys %callers)
 	is(outcome($caller, $_->[2]), $_->[0], "$caller: $_->[1] leaves nothing") for @cases;
 	like(outcome($caller, 'SELECT app.pin()', 'run_as_cursors'), qr/escalated/, "$caller: a cursor would, if left open");
 	like(outcome($caller, $deferred, 'run_as_restriction'), qr/escalated/, "$caller: a trigger would, if unrestricted");
+	is(outcome($caller, $function, 'run_as_temporary'), '00000 function', "$caller: PostgreSQL alone lets a temporary object stay");
 }
 
 sql($node, q{UPDATE app.script SET statement = 'SELECT app.pin()'});
