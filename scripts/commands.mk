@@ -29,6 +29,8 @@ psql:
 
 bench:
 	@$(call need,build test bench sink-libraries sinks)
+	@! command -v npm >/dev/null || [ -d test/bench/dbos_workflow/node_modules ] || \
+	  npm install --silent --no-package-lock --ignore-scripts --prefix test/bench/dbos_workflow
 	@scripts/sandbox plain test/bench/run $(BENCH)
 
 test:

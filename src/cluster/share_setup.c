@@ -52,7 +52,7 @@ static const Applier appliers[] = {
 	 "SELECT outbox.set_retention($1, ($2 #>> '{}')::interval)",
 	 "SELECT outbox.reset_retention($1)"},
 	{"event retention",
-	 "SELECT outbox.set_event_retention(($2 #>> '{}')::interval)",
+	 "SELECT outbox.set_event_retention(($2 #>> '{}')::interval, $1)",
 	 "SELECT outbox.reset_event_retention($1)"},
 	{"subscription",
 	 "SELECT CASE WHEN EXISTS (SELECT FROM outbox.subscription WHERE name = $1)"

@@ -4,10 +4,16 @@ CREATE FUNCTION outbox._setup_changed()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_setup_changed';
 COMMENT ON FUNCTION outbox._setup_changed IS 'internal: on a Citus coordinator, sends the set-up to the workers';
 
-CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.access_grant EXECUTE FUNCTION outbox._setup_changed();
-CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.retention EXECUTE FUNCTION outbox._setup_changed();
-CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.event_policy EXECUTE FUNCTION outbox._setup_changed();
-CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.subscription EXECUTE FUNCTION outbox._setup_changed();
+CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.access_grant
+	EXECUTE FUNCTION outbox._setup_changed();
+CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.retention
+	EXECUTE FUNCTION outbox._setup_changed();
+CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.event_policy
+	EXECUTE FUNCTION outbox._setup_changed();
+CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.topic_retention
+	EXECUTE FUNCTION outbox._setup_changed();
+CREATE TRIGGER share_setup AFTER INSERT OR UPDATE OR DELETE ON outbox.subscription
+	EXECUTE FUNCTION outbox._setup_changed();
 
 CREATE FUNCTION outbox._follow_cluster()
 RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_follow_cluster';

@@ -8,6 +8,8 @@ SELECT 'retention', scope, to_jsonb(keep) FROM outbox.retention
 UNION ALL
 SELECT 'event retention', '*', to_jsonb(keep) FROM outbox.event_policy
 UNION ALL
+SELECT 'event retention', topics, to_jsonb(keep) FROM outbox.topic_retention
+UNION ALL
 SELECT 'subscription', name, jsonb_build_object('topics', topics, 'start', created_with -> 'start', 'lanes', lanes,
 	'max_attempts', max_attempts, 'backoff', backoff, 'max_backoff', max_backoff,
 	'on_dead', CASE WHEN dead_holds_key THEN 'hold' ELSE 'continue' END, 'max_leases', coalesce(max_leases, lanes))

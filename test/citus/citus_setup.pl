@@ -12,7 +12,7 @@ my $setup = <<'SQL';
 SELECT name, topics, lanes, max_attempts, backoff, max_leases, paused FROM outbox.subscriptions WHERE name !~ '^outbox' ORDER BY 1;
 SELECT * FROM outbox.grants ORDER BY 1, 2, 3;
 SELECT scope, keep FROM outbox.retentions ORDER BY 1;
-SELECT keep FROM outbox.event_retention ORDER BY 1;
+SELECT topics, keep FROM outbox.event_retention ORDER BY 1;
 SQL
 
 sub all_nodes_agree
@@ -30,8 +30,9 @@ subtest 'set-up' => sub {
 		SELECT outbox.subscribe('billing', '{orders,"o''dd"}', lanes => 2, backoff => '90s', max_leases => 3);
 		SELECT outbox.grant_access('it''s me', 'publish', names) FROM unnest('{orders,ord*}'::text[]) names;
 		SELECT outbox.set_retention('payments', '30 days'), outbox.set_event_retention('1 day');
+		SELECT outbox.set_event_retention('9 days', 'audit.*');
 		SQL
-	like(on_each($setup, $workers[0]), qr/billing.*it's me\|publish\|ord\*.*payments\|30 days/, 'by an admin');
+	like(on_each($setup, $workers[0]), qr/billing.*it's me\|publish\|ord\*.*payments\|30 days.*audit/, 'by an admin');
 	all_nodes_agree('is the same everywhere');
 
 	sql($coordinator, q{BEGIN; SELECT outbox.unsubscribe('billing'); ROLLBACK});
@@ -40,7 +41,7 @@ subtest 'set-up' => sub {
 	sql($coordinator, <<~'SQL');
 		SELECT outbox.alter_subscription('billing', max_attempts => 5, lanes => 1, max_leases => 0, paused => true);
 		SELECT outbox.unsubscribe('older'), outbox.revoke_access('it''s me', 'publish', 'ord*');
-		SELECT outbox.reset_retention('payments');
+		SELECT outbox.reset_retention('payments'), outbox.reset_event_retention('audit.*');
 		SQL
 	all_nodes_agree('follows changes and removals');
 	fails_with($coordinator, q{SELECT outbox.subscribe('older', '{old}')}, 'OB006', 'a name that a worker may have read needs a start');

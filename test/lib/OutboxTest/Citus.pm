@@ -16,6 +16,7 @@ sub start_citus_node
 	my ($name, %options) = @_;
 	my $node = start_node($name, extension => 0, conf => <<~'CONF' . ($options{conf} // ''));
 		shared_preload_libraries = citus
+		outbox.maintenance_worker = on
 		wal_level = logical
 		max_wal_senders = 10
 		citus.shard_count = 4
