@@ -7,6 +7,7 @@
 #include "catalog/pg_namespace.h"
 #include "core/citus.h"
 #include "core/invalidation.h"
+#include "core/names.h"
 #include "core/sql.h"
 #include "utils/lsyscache.h"
 
@@ -93,4 +94,21 @@ citus_manages(Oid table)
 {
 	return citus_role() != CITUS_NONE &&
 		   sql_run_latest("SELECT FROM pg_dist_partition WHERE logicalrelid = $1", SQL_OID(table))->count > 0;
+}
+
+void
+citus_prepare_for_trigger(Relation table)
+{
+	if (!citus_manages(RelationGetRelid(table)))
+		return;
+	if (strcmp(GetConfigOption("citus.enable_unsafe_triggers", false, false), "on") != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("triggers on Citus table %s need citus.enable_unsafe_triggers",
+						quoted_cstring(RelationGetRelationName(table))),
+				 errhint("Run SET citus.enable_unsafe_triggers = on, and call this again.")));
+
+	/* After a command that it ran in parallel, Citus would refuse to share a subscription in the same transaction. */
+	(void) set_config_option("citus.multi_shard_modify_mode", "sequential", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+							 true, 0, false);
 }

@@ -9,6 +9,8 @@
 #ifndef OUTBOX_CITUS_H
 #define OUTBOX_CITUS_H
 
+#include "utils/relcache.h"
+
 typedef enum CitusRole
 {
 	CITUS_NONE,
@@ -27,5 +29,8 @@ extern void citus_require_coordinator(const char *what);
 
 /* Whether Citus keeps the rows of that table in shards. */
 extern bool citus_manages(Oid table);
+
+/* Call it before creating a trigger on a table.  Raises 55000 for a Citus table without the setting that it needs. */
+extern void citus_prepare_for_trigger(Relation table);
 
 #endif

@@ -146,23 +146,13 @@ run_as_caller(const char *statement)
 	SPI_finish();
 }
 
-static void
-require_triggers_allowed(Relation table)
-{
-	if (citus_manages(RelationGetRelid(table)) && strcmp(GetConfigOption("citus.enable_unsafe_triggers", false, false), "on") != 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("triggers on Citus table %s need citus.enable_unsafe_triggers", quoted_cstring(RelationGetRelationName(table))),
-				 errhint("Run SET citus.enable_unsafe_triggers = on, and call this again.")));
-}
-
 void
 trigger_create(Relation table, const char *name, const char *when, const char *level,
 			   const char *function, const List *arguments)
 {
 	StringInfoData statement;
 
-	require_triggers_allowed(table);
+	citus_prepare_for_trigger(table);
 	initStringInfo(&statement);
 	appendStringInfo(&statement, "CREATE TRIGGER %s %s ON %s FOR EACH %s EXECUTE FUNCTION outbox.%s(",
 					 quote_identifier(name), when, qualified_name(table), level, function);
