@@ -42,7 +42,6 @@ batch_fill(Batch *batch, EventQueue *waiting, CanFollow *can_follow, const void 
 	EventQueue later = {0};
 	size_t bytes = 0;
 
-	batch->keeps_order = can_follow != NULL;
 	while (waiting->head != NULL && batch->count < MAX_BATCH_EVENTS)
 	{
 		size_t event_bytes = waiting->head->body_length + waiting->head->header_pairs_length;
@@ -65,39 +64,19 @@ batch_fill(Batch *batch, EventQueue *waiting, CanFollow *can_follow, const void 
 	free(slots);
 }
 
-/*
- * The core may send a failed event again at once. If those behind it were still
- * in the queue then, they would no longer count as held, and would overtake it.
- */
-static void
-return_held_events(EventQueue *waiting)
-{
-	for (int left = waiting->length; left > 0; left--)
-	{
-		Event *event = queue_pop(waiting);
-
-		if (!sink_skip_if_held(event))
-			queue_push(waiting, event);
-	}
-}
-
 int
 batch_report(Batch *batch, EventQueue *waiting, const char *broker)
 {
 	EventQueue unanswered = {0};
-	bool has_failure = false;
 
 	for (const BatchEntry *entry = batch->entries; entry < batch->entries + batch->count; entry++)
 	{
-		has_failure |= entry->reason != NULL;
 		if (entry->outcome == OUTCOME_OPEN)
 			queue_push(&unanswered, entry->event);
 		else
 			broker_report(entry->event, entry->outcome, broker, entry->reason);
 	}
 	queue_prepend(waiting, unanswered);
-	if (has_failure && batch->keeps_order)
-		return_held_events(waiting);
 	batch_clear(batch);
 	return unanswered.length;
 }

@@ -22,7 +22,6 @@ typedef struct BatchEntry
 
 typedef struct Batch
 {
-	bool keeps_order;
 	int count;
 	BatchEntry entries[MAX_BATCH_EVENTS];
 } Batch;

@@ -17,7 +17,13 @@ command_like([qw(outbox-relay --version)], qr/^sinks: stdout http postgresql kaf
 like($linked, qr/NEEDED.*libc\.so/, q{the extension's libraries are listed});
 unlike($linked, qr/kafka|rabbit|nats|redis|curl|jansson/, q{and hold no sink's});
 
-# pkg-config finds nothing in an empty folder.
+# In this folder pkg-config finds only what the relay cannot do without.
+for my $module (qw(libevent libevent_pthreads inih))
+{
+	my ($source) = run_command([ qw(pkg-config --variable=pcfiledir), $module ]);
+
+	system_or_bail('cp', "$source/$module.pc", $folder);
+}
 local $ENV{PKG_CONFIG_LIBDIR} = $folder;
 delete local $ENV{PKG_CONFIG_PATH};
 system_or_bail('make', '-C', $folder, '-f', getcwd() . '/Makefile', "PG_CONFIG=$ENV{OUTBOX_PG_CONFIG}", 'FLAVOR_FLAGS=-O0', 'outbox-relay');

@@ -3,6 +3,7 @@
 use strict;
 use warnings;
 
+use IO::Socket::INET;
 use JSON::PP           qw(decode_json);
 use OutboxTest         qw(:all);
 use OutboxTest::Broker qw(:all);
@@ -65,6 +66,37 @@ subtest 'several events of a key at once' => sub {
 		'nothing is stored behind an event that failed');
 	is(sql($node, q{SELECT id FROM outbox.dead_letters WHERE subscription = 'mixed' ORDER BY key}),
 		join("\n", @ids[ 2, 5, 9 ]), 'and only that one loses an attempt');
+};
+
+# Plays a server that allows only XADD, and is out of memory for every third. Returns what it has stored.
+sub store_fitfully
+{
+	my ($listener, $count) = @_;
+	my ($tries, @stored) = (0);
+
+	while (@stored < $count && (my $client = $listener->accept))
+	{
+		local $/ = "\r\n";
+		while (@stored < $count && (my $header = readline $client))
+		{
+			my @words = map { scalar readline $client } 1 .. 2 * ($header =~ /(\d+)/)[0];
+
+			if    ($words[1] !~ /^XADD/) { print {$client} "-NOPERM\r\n" }
+			elsif (++$tries % 3 == 0)    { print {$client} "-OOM\r\n" }
+			else                         { print {$client} "\$3\r\n1-1\r\n"; push @stored, from_json_line($words[-1]) }
+		}
+	}
+	return @stored;
+}
+
+subtest 'a server that fails now and then' => sub {
+	my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 1, Timeout => 60);
+
+	subscribe($node, 'fitful', 'max_attempts => 1');
+	my @published = publish_series($node, 'fitful', 8, keys => 1);
+	my $relay     = start_relay($node, 'fitful', 'redis://127.0.0.1:' . $listener->sockport);
+	is_complete_and_ordered([ store_fitfully($listener, 8) ], \@published, 'no event overtakes one that is sent again');
+	$relay->stop;
 };
 
 subtest 'a silent server' => sub { outlasts_silence($node, $redis) };
