@@ -194,7 +194,6 @@ report(SqsSink *sqs, SqsBatch *batch, long index, Outcome outcome, const char *c
 
 	if (batch->events[index] == NULL)
 		return;
-	text_reset(&reason);
 
 	/* Past its first line, a message about a signature quotes the request, with the session token. */
 	if (outcome != OUTCOME_CONFIRMED)
