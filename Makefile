@@ -20,7 +20,7 @@ $(error no PostgreSQL server development files found through "$(PG_CONFIG)": run
 endif
 
 # The parts of the extension, lowest layer first.
-PARTS = core events delivery idempotency guards commands tcc twophase saga cluster maintenance
+PARTS = core events delivery idempotency repair guards commands tcc twophase saga cluster maintenance
 
 # $(call sources,PATTERNS): the matching files, named from the top of the tree.
 sources = $(patsubst $(srcdir)/%,%,$(foreach pattern,$(1),$(sort $(wildcard $(srcdir)/$(pattern)))))

@@ -16,12 +16,34 @@
 
 #define arg_delivery_id(fcinfo) DatumGetUUIDP(arg_required(fcinfo, 0, "delivery_id"))
 
+/*
+ * An erased event's id is no longer known, so an unknown id stands for the next open item whose event is gone.  Returns
+ * where to look for the one after that.
+ */
+static int
+select_erased(const Delivery *delivery, int item, const pg_uuid_t *id, Selection *selection)
+{
+	for (; item < delivery->end; item++)
+	{
+		ItemDetail *detail = batch_detail(delivery->batch, item);
+
+		if (detail->is_gone && delivery->batch->items[item].state == ITEM_OPEN)
+		{
+			detail->id = *id;
+			selection_add(selection, item);
+			return item + 1;
+		}
+	}
+	return item;
+}
+
 /* The items that have those ids, whatever their state, in order. */
 static Selection
 select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 {
 	Batch *batch = delivery->batch;
 	Selection selection = {0};
+	int next_erased = delivery->first;
 
 	if (delivery->first == delivery->end || nids == 0)
 		return selection;
@@ -37,7 +59,11 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 			if (item < delivery->end)
 				selection_add(&selection, item);
 		}
-		if (selection.count == before && !delivery->finished && !batch->description->lacks_events)
+		if (selection.count > before || delivery->finished)
+			continue;
+		if (batch->description->lacks_events)
+			next_erased = select_erased(delivery, next_erased, DatumGetUUIDP(ids[i]), &selection);
+		else
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])),

@@ -210,6 +210,10 @@ count_passed(const PassedEvent *passed, void *arg)
 
 	if (passed->place == PASSED_ANSWERED)
 		return;
+
+	/* A withdrawn event's position stays in its run until its time. */
+	if (passed->place == PASSED_DELAYED && log_fetch(&count->fetcher, passed->position) == NULL)
+		return;
 	backlog->leased += passed->place == PASSED_LEASED;
 	backlog->held += passed->is_held;
 	backlog->dead += passed->not_before == DT_NOEND;

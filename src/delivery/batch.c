@@ -105,6 +105,7 @@ describe_next(Description *description, const EventRow *event)
 	detail = &description->items[description->count++];
 	*detail = (ItemDetail){.previous_with_id = NO_ITEM, .previous_of_key = NO_ITEM, .next_of_key = NO_ITEM};
 
+	detail->is_gone = event == NULL;
 	description->lacks_events |= event == NULL;
 	if (event == NULL)
 		return;

@@ -49,6 +49,7 @@ typedef struct ItemDetail
 {
 	pg_uuid_t id;
 	text *key;
+	bool is_gone; /* from the log, so that its id and key are unknown */
 	int previous_with_id;
 	int previous_of_key;
 	int next_of_key;

@@ -68,12 +68,23 @@ count_passed(Filler *filler)
 		look_at_clock(filler);
 }
 
+static inline bool
+is_changing(const Filler *filler, const EventRow *event)
+{
+	if (!event_is_changing(event))
+		return false;
+	filler->fill->met_changing++;
+	return true;
+}
+
 /* Another worker may have stored the event after this statement began, and a consumer must see what came with it. */
 static bool
 may_return(const Filler *filler, const EventRow *event)
 {
 	TransactionId publisher = HeapTupleHeaderGetXmin(event->tuple->t_data);
 
+	if (is_changing(filler, event))
+		return false;
 	if (event_is_own(event->tuple))
 		return !filler->fill->committed_only;
 	return filler->fill->for_lease || !TransactionIdIsNormal(publisher) ||
@@ -173,8 +184,18 @@ take_due(Filler *filler, int64 share)
 			parked_list_head(lane, &row);
 		else if (row.held_key != NULL || !join_queue_if_key_is_out(filler, &row))
 		{
-			if ((parked_is_retry(&row) && retries >= share) || !take_queue(filler, row))
+			int64 met_changing = filler->fill->met_changing;
+
+			if (parked_is_retry(&row) && retries >= share)
 				break;
+			if (!take_queue(filler, row))
+			{
+				if (filler->fill->met_changing == met_changing)
+					break;
+
+				/* It goes behind the rows that are due, so that they do not wait for that transaction too. */
+				parked_time_head(lane, &row);
+			}
 			if (parked_is_retry(&row))
 				retries += filler->outgoing->batch.count - before;
 		}
@@ -266,6 +287,8 @@ offer_fresh(Filler *filler, const EventRow *event)
 {
 	if (lane_had_read(filler->lane, event))
 		return true;
+	if (event_deliver_at(event) <= filler->now && is_changing(filler, event))
+		key_gate_close(&filler->gate, event_key_hash(event));
 	if (event_deliver_at(event) > filler->now)
 		delayed_add(&filler->delayed, (DelayedEvent){event_deliver_at(event), event_position(event)});
 	else if (!key_gate_stops(&filler->gate, event))

@@ -27,6 +27,7 @@ typedef struct Fill
 	int64 examined;		/* entries of the log's index */
 	int64 passed;		/* events that were stored because they cannot be delivered yet */
 	bool stopped_early; /* at the deadline or the bound */
+	int64 met_changing; /* how often it had to leave an event that is being amended, withdrawn or erased */
 } Fill;
 
 /*

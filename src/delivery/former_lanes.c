@@ -47,6 +47,7 @@ void
 former_lanes_clear(int32 subscription)
 {
 	sql_run_latest("DELETE FROM outbox.former_lane WHERE subscription = $1", SQL_INT4(subscription));
+	discarded_clear(subscription);
 }
 
 static List *
@@ -91,8 +92,9 @@ former_lanes_had_read(const Lane *lane, const EventRow *event)
 	Subscription *subscription = unconstify(Subscription *, lane->subscription);
 	ListCell *cell;
 
-	if (subscription->former_lanes == NIL)
+	if (!subscription->has_former_lanes_loaded)
 		subscription->former_lanes = load_generations(subscription->id, lane->snapshot);
+	subscription->has_former_lanes_loaded = true;
 	foreach(cell, subscription->former_lanes)
 	{
 		const Generation *generation = lfirst(cell);

@@ -8,22 +8,23 @@
 #ifndef OUTBOX_FORMER_LANES_H
 #define OUTBOX_FORMER_LANES_H
 
-#include "delivery/lane.h"
+#include "delivery/discarded.h"
 
 /* Stores the cursors of all the lanes.  "generation" must be higher than at any earlier change. */
 extern void former_lanes_add(const LaneSet *lanes, int64 generation);
 
-/* Forgets all that a subscription has. */
+/* Forgets all that lane_had_read() knows of a subscription. */
 extern void former_lanes_clear(int32 subscription);
 
 /* Use lane_had_read() instead. */
 extern bool former_lanes_had_read(const Lane *lane, const EventRow *event);
 
-/* Was this event, which the lane's cursor covers, read before a change of lanes? */
+/* Was this event, which the lane's cursor covers, read before a change of lanes, or discarded? */
 static inline bool
 lane_had_read(const Lane *lane, const EventRow *event)
 {
-	return event_position(event) <= lane->former_through && former_lanes_had_read(lane, event);
+	return event_position(event) <= lane->former_through &&
+		   (former_lanes_had_read(lane, event) || discarded_has(lane, event_position(event)));
 }
 
 /* Has the lane yet to read this event?  The caller knows that its topic and key are the lane's. */

@@ -124,6 +124,7 @@ hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *ho
 	Selection firsts;
 	Parked *queue;
 	int64 *position;
+	LogFetcher fetcher = {0};
 
 	if (selection->count == 0)
 		return;
@@ -150,6 +151,10 @@ hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *ho
 			if (!selection_has(selection, item))
 				continue;
 			row = to_parked(subscription, &batch->items[item], how, now);
+
+			/* Nothing is stored of an event that was erased while the worker had it, least of all an error. */
+			if (log_fetch(&fetcher, batch->items[item].position) == NULL)
+				continue;
 			row.positions = position;
 			*position = batch->items[item].position;
 			if (key == NULL || (row.not_before == DEAD && !subscription->dead_holds_key))
@@ -166,6 +171,7 @@ hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *ho
 		if (length > 0)
 			parked_prepend(lane, queue, length, key);
 	}
+	log_fetcher_end(&fetcher);
 }
 
 static void

@@ -57,7 +57,7 @@ typedef struct Lane
 	bool changed;	   /* it must be saved */
 
 	Cursor cursor;
-	int64 former_through;	 /* up to here, the cursors from before a change of lanes apply too; 0 for none */
+	int64 former_through;	 /* up to here, former cursors and discarded events apply too; 0 for none */
 	TimestampTz last_active; /* DT_NOBEGIN for never */
 	int64 retry_debt;		 /* fresh events that must be handed out before retries come first again */
 
@@ -68,6 +68,9 @@ typedef struct Lane
 	EventRefs heads; /* the first rows of the queues that wait for nothing but their key */
 	DueMark next_parked;
 	int32 *held; /* HELD_BUCKETS counts of rows in queues; NULL if all are zero */
+
+	/* Loaded by discarded.c when it needs them. */
+	struct Discarded *discarded;
 
 	/* Kept by delayed.c. */
 	DueMark next_delayed;

@@ -447,6 +447,10 @@ leases_of_lanes(Lane *const *lanes, int nlanes)
 
 	for (int number = 0; number < nlanes; number++)
 	{
+		if (lanes[number] == NULL)
+			continue;
+		all.subscription = lanes[number]->subscription;
+		all.snapshot = lanes[number]->snapshot;
 		for (int i = 0; i < lanes[number]->nleases; i++)
 			lane_add_lease(&all, lanes[number]->leases[i]);
 		if (lanes[number]->inline_lease != NULL)
@@ -459,7 +463,7 @@ leases_of_lanes(Lane *const *lanes, int nlanes)
 		qsort(all.leases, all.nleases, sizeof(int64), compare_short_ids);
 		all.nleases = (int) qunique(all.leases, all.nleases, sizeof(int64), compare_short_ids);
 	}
-	return list_concat(leases, read_leases(lanes[0], all.leases, &all.nleases));
+	return list_concat(leases, read_leases(&all, all.leases, &all.nleases));
 }
 
 int

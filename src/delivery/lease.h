@@ -54,7 +54,7 @@ extern void lease_move_out_of_lane(Lane *lane);
 /* The lane's leases, finished ones too.  It drops from the lane's list those that no longer exist. */
 extern List *leases_of_lane(Lane *lane);
 
-/* The same for a whole subscription, each lease once.  "lanes" has all its lanes. */
+/* The same for several lanes of a subscription, each lease once.  Those that are NULL are left out. */
 extern List *leases_of_lanes(Lane *const *lanes, int nlanes);
 
 /* How many leases of the subscription have open events, under an MVCC snapshot. */

@@ -79,6 +79,8 @@ passed_walk(const LaneSet *lanes, PassedVisitor visit, void *arg)
 	{
 		const Lane *lane = walk.lane = lanes->lanes[number];
 
+		if (lane == NULL)
+			continue;
 		for (int i = 0; i < lane->waiting.count; i++)
 		{
 			EventRef ref = lane->waiting.items[i];

@@ -28,7 +28,7 @@ typedef struct PassedEvent
 
 typedef void (*PassedVisitor)(const PassedEvent *event, void *arg);
 
-/* Visits them all, in no particular order.  "lanes" has every lane, read under one snapshot. */
+/* Visits all that the lanes in the set have, in no particular order.  They were read under one snapshot. */
 extern void passed_walk(const LaneSet *lanes, PassedVisitor visit, void *arg);
 
 /* Removes from a locked lane those, leased ones aside, for which "test" is true.  Their keys go on. */

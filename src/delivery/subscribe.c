@@ -61,6 +61,7 @@ delete_state(int32 id)
 {
 	sql_run_latest("WITH lane AS (DELETE FROM outbox.lane WHERE subscription = $1),"
 				   " former AS (DELETE FROM outbox.former_lane WHERE subscription = $1),"
+				   " discarded AS (DELETE FROM outbox.discarded WHERE subscription = $1),"
 				   " parked AS (DELETE FROM outbox.parked WHERE subscription = $1),"
 				   " delayed AS (DELETE FROM outbox.delayed WHERE subscription = $1),"
 				   " lease AS (DELETE FROM outbox.lease WHERE subscription = $1 RETURNING delivery_id)"

@@ -32,6 +32,7 @@ typedef struct Subscription
 	int64 stamp;			  /* its lanes carry the same */
 	TransactionId version;	  /* changes with every operator command that can give workers something to do */
 	List *former_lanes;		  /* loaded by former_lanes.c when it needs them */
+	bool has_former_lanes_loaded;
 } Subscription;
 
 /* The latest committed settings, or one's own changes.  NULL if there is none. */

@@ -20,15 +20,6 @@ CREATE FUNCTION outbox.seek(subscription text, since timestamptz, force boolean 
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_seek';
 COMMENT ON FUNCTION outbox.seek IS 'makes a subscription go on from the events stored at or after a time';
 
-CREATE FUNCTION outbox.redrive(subscription text, ids uuid[] DEFAULT '{ffffffff-ffff-ffff-ffff-ffffffffffff}',
-	force boolean DEFAULT false)
-RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_redrive';
-COMMENT ON FUNCTION outbox.redrive IS 'makes some dead letters, or by default all, due again';
-
-CREATE FUNCTION outbox.discard(subscription text, ids uuid[])
-RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard';
-COMMENT ON FUNCTION outbox.discard IS 'gives up on some dead letters, and frees their keys';
-
 CREATE FUNCTION outbox._backlog(subscription integer, OUT due bigint, OUT leased bigint, OUT held bigint,
 	OUT delayed bigint, OUT retrying bigint, OUT dead bigint, OUT due_since timestamptz,
 	OUT last_active timestamptz)

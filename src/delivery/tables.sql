@@ -44,7 +44,7 @@ CREATE TABLE outbox.lane (
 	retry_debt bigint,					-- fresh events to hand out before retries come first again
 	next_delayed timestamptz,			-- the lane's first run in outbox.delayed
 	next_delayed_position bigint,
-	former_through bigint,				-- up to this position, outbox.former_lane applies too
+	former_through bigint,				-- up to this position, outbox.former_lane and outbox.discarded apply too
 	PRIMARY KEY (subscription, number, revision)
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
 ALTER TABLE outbox.lane ALTER leases SET STORAGE EXTERNAL, ALTER waiting SET STORAGE EXTERNAL,
@@ -96,6 +96,14 @@ CREATE TABLE outbox.former_lane (
 	PRIMARY KEY (subscription, generation, number)
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.former_lane', '');
+
+-- Events that were given up before a cursor reached them; see discarded.h.
+CREATE TABLE outbox.discarded (
+	subscription integer NOT NULL,
+	position bigint NOT NULL,
+	PRIMARY KEY (subscription, position)
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.discarded', '');
 
 CREATE TABLE outbox.lease (
 	delivery_id uuid PRIMARY KEY,

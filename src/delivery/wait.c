@@ -174,7 +174,8 @@ try_lane(const Waiter *waiter, LaneWatch *watch, Lane *lane, bool *expired)
 		return true;
 
 	watch->due_at = Min(watch->due_at, Min(lane->next_parked.at, lane->next_delayed.at));
-	watch->is_quiet = lane->subscription->nlanes > 1 && open == NIL && lane->cursor.pending.count == 0;
+	watch->is_quiet = lane->subscription->nlanes > 1 && open == NIL && lane->cursor.pending.count == 0 &&
+					  fill.met_changing == 0;
 	if (fill.passed == 0)
 	{
 		watch->revision = lane->revision;

@@ -4,11 +4,15 @@
  */
 #include "postgres.h"
 
+#include "access/multixact.h"
+#include "access/transam.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "core/ids.h"
+#include "core/testing.h"
 #include "events/log.h"
 #include "port/pg_bswap.h"
+#include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 /* How far stored_at may run backwards along the log, by a stalled publisher or a clock step. */
@@ -24,6 +28,26 @@ event_is_own(HeapTuple event)
 {
 	return !HeapTupleHeaderXminCommitted(event->t_data) &&
 		   TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(event->t_data));
+}
+
+/* The page is only pinned.  The locker is asked about first, since it may delete the row and commit meanwhile. */
+bool
+event_has_changer(HeapTuple event)
+{
+	HeapTupleHeader header = event->t_data;
+	TransactionId changer = HeapTupleHeaderGetRawXmax(header);
+
+	if (TEST_DISABLED("changing_events"))
+		return false;
+	if (HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) && HEAP_XMAX_IS_EXCL_LOCKED(header->t_infomask) &&
+		((header->t_infomask & HEAP_XMAX_IS_MULTI) != 0 ? MultiXactIdIsRunning(changer, true)
+														: TransactionIdIsInProgress(changer)))
+		return true;
+	pg_read_barrier();
+	if (HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask))
+		return false;
+	changer = HeapTupleHeaderGetUpdateXid(header);
+	return TransactionIdIsNormal(changer) && (TransactionIdIsInProgress(changer) || TransactionIdDidCommit(changer));
 }
 
 IndexScanDesc
@@ -93,8 +117,15 @@ fetcher_next(LogFetcher *fetcher)
 const EventRow *
 log_fetch(LogFetcher *fetcher, int64 position)
 {
-	fetcher_seek(fetcher, BTEqualStrategyNumber, position);
-	return fetcher_next(fetcher);
+	const EventRow *row = NULL;
+
+	/* If an amendment commits during a probe, that probe can miss both versions of the row. */
+	for (int probes = 0; probes < 2 && row == NULL; probes++)
+	{
+		fetcher_seek(fetcher, BTEqualStrategyNumber, position);
+		row = fetcher_next(fetcher);
+	}
+	return row;
 }
 
 /*

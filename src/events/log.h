@@ -5,6 +5,7 @@
 #ifndef OUTBOX_LOG_H
 #define OUTBOX_LOG_H
 
+#include "access/htup_details.h"
 #include "access/itup.h"
 #include "core/store.h"
 #include "utils/uuid.h"
@@ -61,6 +62,19 @@ typedef struct EventRow
 /* Whether the current transaction published it. */
 extern bool event_is_own(HeapTuple event);
 
+/* Use event_is_changing() instead. */
+extern bool event_has_changer(HeapTuple event);
+
+/*
+ * Whether an open transaction is amending, withdrawing or erasing the event, or one has done so since the snapshot
+ * under which this row was found.  Such a row must not be handed out.
+ */
+static inline bool
+event_is_changing(const EventRow *event)
+{
+	return (event->tuple->t_data->t_infomask & HEAP_XMAX_INVALID) == 0 && event_has_changer(event->tuple);
+}
+
 /* Starts a scan of the index alone, which shows entries whether or not their rows are live. */
 extern IndexScanDesc log_entries_begin(Store *log);
 
@@ -82,7 +96,7 @@ typedef struct LogFetcher
 	EventRow row;
 } LogFetcher;
 
-/* The event at that position, valid until the next call, or NULL if it has been purged. */
+/* The event at that position, valid until the next call, or NULL if it is gone. */
 extern const EventRow *log_fetch(LogFetcher *fetcher, int64 position);
 
 /* Releases what the fetcher holds.  It may be used again. */

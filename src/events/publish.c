@@ -55,8 +55,8 @@ leader_for(int64 position)
 }
 
 /* Over UTF-8, so that a key keeps its lane in a database restored under another encoding. */
-static uint32
-hash_key(const text *key)
+uint32
+event_hash_key(const text *key)
 {
 	Utf8 utf8 = utf8_from_server(TEXT_BYTES(key));
 	pg_crc32c crc;
@@ -83,7 +83,7 @@ require_utf8_form(const Event *event)
 pg_uuid_t
 event_publish(const Event *event)
 {
-	uint32 key_hash = event->key != NULL ? hash_key(event->key) : 0;
+	uint32 key_hash = event->key != NULL ? event_hash_key(event->key) : 0;
 	pg_uuid_t id;
 	Datum values[EVENT_COLUMNS] = {
 		[EVENT_ID] = UUIDPGetDatum(&id),

@@ -25,6 +25,9 @@ typedef struct Event
 	const TimestampTz *published_at; /* NULL is now */
 } Event;
 
+/* The key_hash of the events that have this key. */
+extern uint32 event_hash_key(const text *key);
+
 /* Headers as a flat object of strings within its limit.  NULL gives (Datum) 0. */
 extern Datum arg_headers(FunctionCallInfo fcinfo, int n);
 

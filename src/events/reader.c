@@ -160,6 +160,31 @@ examine_row(LogReader *reader)
 	return state;
 }
 
+/*
+ * An amended event may have an index entry for each version, in any order.  This judges them all, and stays on the one
+ * that is visible.  If none is, it may have moved on to the next position.
+ */
+static RowState
+examine_versions(LogReader *reader)
+{
+	int64 position = reader->entry->position;
+	RowState best = ROW_GONE;
+
+	do
+	{
+		RowState state = examine_row(reader);
+
+		if (state == ROW_VISIBLE ||
+			(state == ROW_UNCOMMITTED &&
+			 ((reader->tuple.t_data->t_infomask & HEAP_UPDATED) == 0 || TEST_DISABLED("amended_versions"))))
+			return state;
+		if (state == ROW_UNCOMMITTED)
+			best = state;
+		reader->entry = log_entries_next(reader->entries, ForwardScanDirection);
+	} while (reader->entry != NULL && reader->entry->position == position);
+	return best;
+}
+
 /* NULL if this read knows nothing of that transaction. */
 static inline Publisher *
 find_publisher(LogReader *reader, int64 leader)
@@ -229,7 +254,7 @@ leader_is_uncommitted(LogReader *reader, int64 leader)
 		move_to(reader, leader);
 		publisher->checked = true;
 		publisher->uncommitted =
-			reader->entry != NULL && reader->entry->position == leader && examine_row(reader) == ROW_UNCOMMITTED;
+			reader->entry != NULL && reader->entry->position == leader && examine_versions(reader) == ROW_UNCOMMITTED;
 	}
 	return publisher->uncommitted;
 }
@@ -359,17 +384,10 @@ sweep_entry(LogReader *reader)
 		return false;
 	}
 
-	state = known_uncommitted(reader, leader) ? ROW_UNCOMMITTED : examine_row(reader);
-	if (state == ROW_GONE)
-	{
-		/* If somebody updated the row, its new version has the next entry. */
-		reader->entry = log_entries_next(reader->entries, ForwardScanDirection);
-		if (reader->entry != NULL && reader->entry->position == position)
-			return false;
-	}
-	else if (state == ROW_VISIBLE && !would_overtake(reader))
+	state = known_uncommitted(reader, leader) ? ROW_UNCOMMITTED : examine_versions(reader);
+	if (state == ROW_VISIBLE && !would_overtake(reader))
 		return true;
-	else
+	if (state != ROW_GONE)
 		keep_run(reader, leader, position, position);
 	reader->swept = position;
 	return false;

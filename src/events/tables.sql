@@ -1,4 +1,4 @@
--- The log.  Rows are inserted and purged, never updated.  The rarer a column, the later: trailing NULLs are not stored.
+-- The log.  Only amend() updates a row.  The rarer a column, the later: trailing NULLs are not stored.
 CREATE TABLE outbox.event (
 	position bigint NOT NULL,
 	leader bigint NOT NULL,				-- the position of its transaction's first event

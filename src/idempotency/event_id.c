@@ -15,6 +15,7 @@
 #include "core/errors.h"
 #include "core/ids.h"
 #include "core/names.h"
+#include "core/sql.h"
 #include "events/log.h"
 #include "idempotency/event_id.h"
 #include "idempotency/request.h"
@@ -199,6 +200,16 @@ bool
 event_id_claim_imported(const Event *event)
 {
 	return claim_id(event, false);
+}
+
+bool
+event_id_was_chosen(const pg_uuid_t *id)
+{
+	/* The keys for further topics go on with a space, which sorts just before "!". */
+	return sql_run_latest("SELECT FROM outbox.idempotency_key"
+						  " WHERE key >= $1 AND key < $1 || '!' AND scope = $2 LIMIT 1",
+						  SQL_CSTRING(uuid_to_cstring(id)), SQL_CSTRING(IMPORT_SCOPE))
+			   ->count > 0;
 }
 
 void

@@ -17,6 +17,9 @@ extern bool event_id_claim(const Event *event);
 /* The same for an imported event, whose id must not be in use on another topic either. */
 extern bool event_id_claim_imported(const Event *event);
 
+/* Is it remembered that a publisher gave this id, on any topic?  It may be another event's default id too. */
+extern bool event_id_was_chosen(const pg_uuid_t *id);
+
 /* Makes the id new again on that topic.  It is for an event that was withdrawn before anybody had it. */
 extern void event_id_forget(const pg_uuid_t *id, const text *topic);
 

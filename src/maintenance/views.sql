@@ -43,6 +43,7 @@ FROM (
 	UNION ALL SELECT * FROM outbox._events_health
 	UNION ALL SELECT * FROM outbox._delivery_health
 	UNION ALL SELECT * FROM outbox._idempotency_health
+	UNION ALL SELECT * FROM outbox._repair_health
 	UNION ALL SELECT * FROM outbox._global_health
 	UNION ALL SELECT * FROM outbox._tcc_health
 	UNION ALL SELECT * FROM outbox._twophase_health

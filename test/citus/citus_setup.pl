@@ -105,6 +105,23 @@ subtest 'triggers on a distributed table' => sub {
 		'0A000', 'deduplicate is refused');
 };
 
+subtest 'erase_events' => sub {
+	my $erase = q{SELECT outbox.erase_events('users', 'o''neil', 'it''s the law')};
+	my $left  = q{SELECT key FROM outbox.events WHERE topic = 'users'};
+
+	sql($_, q{SELECT outbox.publish('users', '1', key) FROM unnest(ARRAY['o''neil', 'other']) key}) for $coordinator, @workers;
+	is(sql($coordinator, $erase, user => 'boss'), 1 + @workers, 'counts the events of every node');
+	is(on_each($left, $coordinator, @workers), join(' / ', ('other') x (1 + @workers)), 'and leaves none of the key');
+
+	$workers[1]->stop;
+	fails_with($coordinator, $erase, '08006', 'fails while a worker is down');
+	$workers[1]->start;
+	is(sql($coordinator, $erase), 0, 'and can be repeated');
+
+	my $where = 'nodeport = ' . $workers[1]->port;
+	fails_with($coordinator, "BEGIN; UPDATE pg_dist_node SET isactive = false WHERE $where; $erase", '08006', 'or disabled');
+};
+
 subtest "the extension's own tables" => sub {
 	my $client = session($coordinator);
 

@@ -69,6 +69,11 @@ SELECT outbox.nack(delivery_id, ARRAY[id], 'no') FROM outbox.lease('s')
 SELECT outbox.redrive('s')  --> 1
 SELECT outbox.nack(delivery_id, ARRAY[id], 'no') FROM outbox.lease('s')
 SELECT outbox.discard('s', ARRAY[id]) FROM outbox.dead_letters  --> 1
+SELECT state FROM outbox.trace(:'id')  --> done
+SELECT outbox.amend_bytes(:'id', 'x', 'why not'), outbox.amend(:'id', '1', 'why not'), outbox.discard('s')
+SELECT outbox.publish('t', '0', 'gone', deliver_at => '2999-01-01', id => pg_catalog.gen_random_uuid()) AS gone \gset
+SELECT outbox.discard('s', ARRAY[:'gone'::pg_catalog.uuid]), outbox.cancel_delayed(:'gone'), outbox.cancel_delayed('t', 'gone')  --> 1|t|0
+SELECT outbox.publish('t', '0', 'gone') IS NULL, outbox.erase_events('t', 'gone', 'why not')  --> f|1
 SELECT outbox.seek('s', '-infinity')
 SELECT outbox.ack(delivery_id) FROM outbox.lease('s')  --> 1
 SELECT outbox.publish_bytes('t', 'x')

@@ -11,7 +11,7 @@ use Test::More;
 
 my @capabilities = qw(publish consume claim saga coordinate monitor);
 my %may_call     = (
-	publish => [qw(publish publish_bytes import_event next_version)],
+	publish => [qw(publish publish_bytes cancel_delayed import_event next_version)],
 	consume => [qw(consume process lease ack nack release extend wait wait_any peek reply),
 		qw(open_leases rewinds topics failed_events lease_errors)],
 	claim   => [
@@ -20,7 +20,7 @@ my %may_call     = (
 	],
 	saga       => [qw(start_saga signal_saga saga_reply cancel_saga saga_status)],
 	coordinate => [qw(begin_global enlist vote decide resolve)],
-	monitor    => []);
+	monitor    => [qw(trace)]);
 push @{ $may_call{$_} }, qw(digest await_durable why_unreadable) for @capabilities;
 push @{ $may_call{$_} }, qw(reset run_sagas assert_finished) for grep { $_ ne 'monitor' } @capabilities;
 

@@ -93,6 +93,15 @@ check(
 	detail  => '"s" has 1',
 	remedy  => q{SELECT outbox.discard('s', ARRAY[id]) FROM outbox.dead_letters});
 check(
+	'failing_events',
+	early => q{
+		SELECT outbox.publish('t', '3');
+		SELECT outbox.release(delivery_id, ARRAY[id], 'no route', '1 hour') FROM outbox.lease('s');
+		UPDATE outbox.parked SET first_failed_at = now() - interval '14 min'},
+	trouble => q{UPDATE outbox.parked SET first_failed_at = now() - interval '16 min'},
+	detail  => '"s" has 1, the first since',
+	remedy  => q{SELECT outbox.discard('s', ARRAY[id]) FROM outbox.failures});
+check(
 	'unmatched_events',
 	trouble => q{SELECT outbox.publish('typo', '3')},
 	detail  => 'matches "typo"',

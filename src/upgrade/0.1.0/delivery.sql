@@ -28,6 +28,13 @@ CREATE TABLE outbox.former_lane (
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.former_lane', '');
 
+CREATE TABLE outbox.discarded (
+	subscription integer NOT NULL,
+	position bigint NOT NULL,
+	PRIMARY KEY (subscription, position)
+);
+SELECT pg_catalog.pg_extension_config_dump('outbox.discarded', '');
+
 CREATE TABLE outbox.lease (
 	delivery_id uuid PRIMARY KEY,
 	lease_until timestamptz NOT NULL,

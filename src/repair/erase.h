@@ -1,0 +1,16 @@
+/*
+ * erase.h
+ *	  Removing events, whatever their state, and the error texts about them.
+ */
+#ifndef OUTBOX_ERASE_EVENTS_H
+#define OUTBOX_ERASE_EVENTS_H
+
+#include "repair/find.h"
+
+/*
+ * Returns how many of them still existed.  The workers of a subscription that is owed one are kept out until the
+ * transaction ends.  The caller has checked the capability, and records the intervention.
+ */
+extern int64 events_erase(FoundEvents *events);
+
+#endif

@@ -1,0 +1,237 @@
+# amend, discard, cancel_delayed and erase_events, each against a read, an ack and a purge.
+
+use strict;
+use warnings;
+
+use OutboxTest qw(:all);
+use Test::More;
+
+my $node = start_node();
+my ($operator, $worker, $other) = map { session($node) } 1 .. 3;
+$operator->query(<<'SQL');
+CREATE FUNCTION id(name text) RETURNS uuid LANGUAGE sql RETURN md5(name)::uuid;
+CREATE FUNCTION put(names text, deliver_at timestamptz = NULL) RETURNS bigint LANGUAGE sql RETURN (
+	SELECT count(outbox.publish('t', to_jsonb(name), left(name, 1), deliver_at => deliver_at, id => id(name)))
+	FROM string_to_table(names, ' ') AS name);
+CREATE FUNCTION take(max_events int = 100) RETURNS text LANGUAGE sql
+	RETURN (SELECT string_agg(payload #>> '{}', ' ') FROM outbox.consume('s', max_events));
+SELECT outbox.set_testing(true), outbox.subscribe('s', '{t}'), outbox.set_event_retention('1 microsecond');
+SQL
+
+sub start_with
+{
+	my ($names) = @_;
+
+	$operator->query("SELECT outbox.reset(); SELECT put('$names')");
+	return;
+}
+
+sub take     { return $worker->query('SELECT take()') }
+sub lease_a1 { return $worker->query(q{SELECT delivery_id FROM outbox.lease('s', 1, '1 hour')}) }
+
+# What each call does to a1, and what is then delivered of key a.
+my %change = (
+	amend   => [ q{SELECT outbox.amend(id('a1'), '"a1+"', 'why')}, 'a1+ a2' ],
+	discard => [ q{SELECT outbox.discard('s', ARRAY[id('a1')])},    'a2' ],
+	erase   => [ q{SELECT outbox.erase_events('t', 'a', 'why')},    '' ]);
+
+for my $name (sort keys %change)
+{
+	my ($call, $rest) = @{ $change{$name} };
+
+	subtest "$name and a read" => sub {
+		for my $end (qw(COMMIT ROLLBACK))
+		{
+			start_with('a1 a2 b1');
+			$operator->query("BEGIN; $call");
+			my $early = take();
+			is($early, $name eq 'amend' ? 'b1' : '', 'a read does not get the key while the call is open');
+			$operator->query($end);
+			is(take() =~ s/ ?b1//r, $end eq 'COMMIT' ? $rest : 'a1 a2', "and gets it in order after $end");
+		}
+
+		start_with('a1 a2');
+		$worker->query(q{BEGIN; SELECT count(*) FROM outbox.lease('s', 1, '1 hour')});
+		$operator->start($call);
+		$operator->wait_until_blocked($node);
+		$worker->query('COMMIT');
+		is($operator->finish_sqlstate, $name eq 'erase' ? '00000' : 'OB006', 'the call waits for a lease that is being taken');
+
+		start_with('a1 a2');
+		$worker->query('BEGIN; SELECT take()');
+		$operator->start($call);
+		$operator->wait_until_blocked($node);
+		$worker->query('ROLLBACK');
+		is($operator->finish_sqlstate, '00000', 'and for a consumer');
+		is(take(),                     $rest,   'whose rollback it survives');
+	};
+
+	subtest "$name and an answer" => sub {
+		start_with('a1 a2');
+		my $delivery = lease_a1();
+		$worker->query("BEGIN; SELECT outbox.ack('$delivery')");
+		$operator->start($call);
+		$operator->wait_until_blocked($node) if $name eq 'erase';
+		is($operator->finish_sqlstate, 'OB006', 'the event is leased until the ack commits') if $name ne 'erase';
+		$worker->query('COMMIT');
+		is($operator->finish_sqlstate, '00000',                      'the call waits for the ack') if $name eq 'erase';
+		is(take(),                     $name eq 'erase' ? '' : 'a2', 'the key goes on');
+
+		start_with('a1 a2');
+		$delivery = lease_a1();
+		$worker->query("BEGIN; SELECT outbox.nack('$delivery', ARRAY[id('a1')], 'about a1', '0')");
+		$operator->start($call);
+		$operator->wait_until_blocked($node);
+		$worker->query('COMMIT');
+		is($operator->finish_sqlstate, '00000', 'the call waits for a nack');
+		is($operator->query('SELECT count(*) FROM outbox.parked WHERE error IS NOT NULL'), $name eq 'amend' ? 1 : 0, 'and sees it');
+		is(take(), $rest, 'the order holds');
+	};
+}
+
+subtest 'a nack that waits for erase_events' => sub {
+	start_with('a1');
+	my $delivery = lease_a1();
+	$operator->query("BEGIN; $change{erase}[0]");
+	$worker->start("SELECT outbox.nack('$delivery', ARRAY[id('a1')], 'about a1')");
+	$worker->wait_until_blocked($node);
+	$operator->query('COMMIT');
+	is($worker->finish_sqlstate,                               '00000', 'succeeds');
+	is($operator->query('SELECT count(*) FROM outbox.parked'), 0,       'and stores nothing');
+};
+
+subtest 'an open amend of a retry' => sub {
+	start_with('a1 b1');
+	$worker->query(q{SELECT outbox.nack(delivery_id, array_agg(id), 'no', '0') FROM outbox.lease('s') GROUP BY delivery_id});
+	$operator->query("BEGIN; $change{amend}[0]");
+	is(take(), 'b1', 'holds no other retry');
+	$operator->query('COMMIT');
+	is(take(), 'a1+', 'and comes afterwards');
+};
+
+# The new version goes to a free place on an earlier page, so that its index entry comes before the old one's.
+sub read_under_older_snapshot
+{
+	my ($disabled) = @_;
+
+	$operator->query(<<~'SQL');
+		SELECT outbox.reset();
+		SELECT count(outbox.publish('filler', '0', 'z')) FROM generate_series(1, 300);
+		SELECT count(outbox.publish('filler', '0', 'y')) FROM generate_series(1, 300);
+		SELECT put('a1');
+		SELECT put('a2');
+		SELECT count(outbox.publish('filler', '0', 'y')) FROM generate_series(1, 300);
+		SELECT outbox.erase_events('filler', 'z', 'to make room');
+		VACUUM outbox.event;
+		SQL
+	my $place = q{SELECT (ctid::text::point)[0] FROM outbox.event WHERE id = id('a1')};
+	my $page  = $operator->query($place);
+
+	$worker->query("SET outbox.test_disable = '$disabled'; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+	sql($node, q{SELECT outbox.amend(id('a1'), jsonb_build_object('a1+', repeat('x', 1800)), 'why')});
+	cmp_ok($operator->query($place), '<', $page, 'the row has moved to an earlier page');
+	my $taken = take();
+	$worker->query('COMMIT; RESET outbox.test_disable');
+	return "$taken / " . take() =~ s/\{"(.*?)".*?\}/$1/r;
+}
+
+subtest 'amend and a consumer with an older snapshot' => sub {
+	is(read_under_older_snapshot(''),                 ' / a1+ a2', 'it gets the new payload, in order');
+	is(read_under_older_snapshot('changing_events'),  'a1 a2 / ',  'without the check of the row it gets the old one');
+	is(read_under_older_snapshot('amended_versions'), 'a2 / a1+',  'and if one version is judged alone, the order breaks');
+};
+
+# Publishes a1 to fall due shortly, and leaves a transaction open in which the call came in time.
+sub withdraw_in_time
+{
+	my ($passed) = @_;
+
+	for (my $milliseconds = 50;; $milliseconds *= 2)
+	{
+		$operator->query("SELECT outbox.reset(); SELECT put('a1', clock_timestamp() + '$milliseconds ms')");
+		take() if $passed;
+		last   if $operator->query(q{BEGIN; SELECT outbox.cancel_delayed(id('a1'))}) eq 't';
+		$operator->query('ROLLBACK');
+	}
+	poll_sql($node, 'SELECT deliver_at < now() FROM outbox.events');
+	return;
+}
+
+subtest 'cancel_delayed and a read' => sub {
+	for my $passed (0, 1)
+	{
+		for my $end (qw(COMMIT ROLLBACK))
+		{
+			withdraw_in_time($passed);
+			$other->query(q{SELECT put('a2 b1')});
+			is(take(), 'b1', 'only its key waits when it falls due under an open call');
+			$operator->query($end);
+			is(take(), $end eq 'COMMIT' ? 'a2' : 'a1 a2', "and goes on in order after $end");
+		}
+	}
+
+	withdraw_in_time(0);
+	is(sql($node, q{SET outbox.test_disable = 'changing_events'; SELECT take()}), 'a1', 'without the check it is delivered');
+	$operator->query('ROLLBACK');
+};
+
+subtest 'cancel_delayed that a read and an ack overtake' => sub {
+	my $waiting = q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted};
+
+	$other->query(q{SELECT pg_advisory_lock(hashtext('before_withdraw'))});
+	$operator->query(q{SET outbox.test_block = 'before_withdraw'; CREATE TEMP TABLE answer (withdrawn boolean)});
+
+	# The call must find the event before it is due.
+	for (my $milliseconds = 100;; $milliseconds *= 2)
+	{
+		$operator->query("SELECT outbox.reset(); TRUNCATE answer; SELECT put('a1', clock_timestamp() + '$milliseconds ms')");
+		$operator->start(q{INSERT INTO answer SELECT outbox.cancel_delayed(id('a1'))});
+		poll_sql($node, 'SELECT deliver_at < now() FROM outbox.events');
+		last if sql($node, $waiting);
+		$other->query(q{SELECT pg_advisory_unlock_all()});
+		$operator->finish_sqlstate;
+		$other->query(q{SELECT pg_advisory_lock(hashtext('before_withdraw'))});
+	}
+	is($worker->query("SELECT outbox.ack('" . lease_a1() . "')"), 1, 'a worker has the event');
+	$other->query(q{SELECT pg_advisory_unlock_all()});
+	is($operator->finish_sqlstate,                                '00000', 'the call goes on');
+	is($operator->query('RESET outbox.test_block; TABLE answer'), 'f',     'and does not report it withdrawn');
+};
+
+subtest 'a purge' => sub {
+	my $stored = q{SELECT string_agg(payload #>> '{}', ' ' ORDER BY position) FROM outbox.events};
+	my %call   = ((map { $_ => $change{$_}[0] } qw(amend erase)), cancel => q{SELECT outbox.cancel_delayed(id('a1'))});
+
+	$operator->query(<<~'SQL');
+		CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS
+			$$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
+		CREATE TRIGGER pause AFTER INSERT OR UPDATE ON outbox.event_horizon EXECUTE FUNCTION pause();
+		SQL
+	for my $name (sort keys %call)
+	{
+		$operator->query(q{SELECT outbox.reset(); SELECT put('a1', now() + '1 day'); SELECT outbox.discard('s', ARRAY[id('a1')])});
+		$operator->query("BEGIN; $call{$name}");
+		sql($node, 'CALL outbox.maintain()');
+		$operator->query('ROLLBACK');
+		is($operator->query($stored), 'a1', "stands back from $name");
+
+		$other->query('SELECT pg_advisory_lock(1)');
+		$worker->start('CALL outbox.maintain()');
+		$worker->wait_until_blocked($node);
+		$operator->start($call{$name});
+		$operator->wait_until_blocked($node);
+		$other->query('SELECT pg_advisory_unlock(1)');
+		$worker->finish_sqlstate;
+		is($operator->finish_sqlstate, $name eq 'amend' ? '42704' : '00000', "$name waits for one that is under way");
+		is($operator->query($stored),  '',                                   'and the event is gone');
+	}
+
+	start_with('a1 a2');
+	$operator->query("BEGIN; $change{discard}[0]");
+	sql($node, 'CALL outbox.maintain()');
+	$operator->query('ROLLBACK');
+	is(take(), 'a1 a2', 'keeps an event until its discard has committed');
+};
+
+$_->quit for $operator, $worker, $other;
+done_testing();
