@@ -8,32 +8,27 @@
 #include "commands/purge.h"
 #include "core/names.h"
 #include "core/sql.h"
+#include "repair/erase.h"
 #include "saga/erase.h"
 
 /*
  * Commands have no key, so this reads the log once.  A reply names only its
  * command, whose id the history has even after the command was purged.
- * A subscription passes over an event that is gone.  It never comes back to a
- * dead letter, so that row is deleted here.
  */
 static void
 erase_commands_and_replies(const Saga *saga)
 {
-	sql_run_latest(
+	FoundEvents events = find_by_positions(sql_run_latest(
 		"WITH found AS MATERIALIZED ("
 		"  SELECT position, topic = $2 AS is_reply, payload ->> 'command_id' AS command_id FROM outbox.event"
-		"  WHERE topic = $2 OR (payload ->> 'reply_to' = $2 AND payload ->> 'saga_id' = $1::text)),"
-		" erased AS MATERIALIZED ("
-		"  SELECT position FROM found WHERE NOT is_reply OR command_id IN ("
-		"   SELECT command_id FROM found WHERE NOT is_reply"
-		"   UNION SELECT command_id FROM outbox.saga_log WHERE saga_id = $1)),"
-		" failed AS MATERIALIZED ("
-		"  SELECT position, subscription, not_before = 'infinity' AND held_key IS NULL AND run IS NULL AS can_go"
-		"  FROM outbox.parked WHERE position IN (TABLE erased)),"
-		" dead AS (DELETE FROM outbox.parked WHERE (position, subscription, true) IN (TABLE failed)),"
-		" owed AS (UPDATE outbox.parked SET error = NULL WHERE (position, subscription, false) IN (TABLE failed))"
-		" DELETE FROM outbox.event WHERE position IN (TABLE erased)",
-		SQL_UUID(&saga->id), SQL_CSTRING(SAGA_REPLY_TOPIC));
+		"  WHERE topic = $2 OR (payload ->> 'reply_to' = $2 AND payload ->> 'saga_id' = $1::text))"
+		" SELECT position FROM found WHERE NOT is_reply OR command_id IN ("
+		"  SELECT command_id FROM found WHERE NOT is_reply"
+		"  UNION SELECT command_id FROM outbox.saga_log WHERE saga_id = $1)"
+		" ORDER BY position",
+		SQL_UUID(&saga->id), SQL_CSTRING(SAGA_REPLY_TOPIC)));
+
+	(void) events_erase(&events);
 }
 
 void
