@@ -16,6 +16,7 @@
 
 #define MAX_FILE_BYTES ((size_t) 16 * 1024 * 1024)
 #define MAX_LINE_BYTES 8192
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 /* Debian's inih has this. Without it, a line has at most the 200 bytes that inih was built for. */
 extern int ini_max_line __attribute__((weak));
@@ -81,6 +82,8 @@ next_line(char *buffer, int size, void *argument)
 		return NULL;
 	++*reader->line;
 	line = text_trim(cut_comment(line), " \t");
+	if (strstr(line, NO_BREAK_SPACE) != NULL)
+		bad_setting("the line has a no-break space (U+00A0), as text copied from a web page may: type a plain space");
 	if (*line == '[')
 	{
 		begin_section(reader, line);

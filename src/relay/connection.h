@@ -26,7 +26,7 @@ typedef struct Connection
 	Waiter *waiter;
 	int timeout_ms; /* each host gets this long to accept the login, up to a limit */
 
-	PGconn *pg;				   /* NULL until it is ready for statements */
+	PGconn *pg;					/* NULL until it is ready for statements */
 	struct ConnectJob *attempt; /* NULL unless it is connecting */
 	bool was_ever_ready;
 

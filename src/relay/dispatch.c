@@ -46,7 +46,8 @@ dispatch_accept(Delivery *delivery)
 	}
 
 	delivery->is_queued = true;
-	delivery->probe = is_away ? delivery->events : pace->is_stalled ? choose_probe(route, delivery) : NULL;
+	delivery->probe = is_away ? delivery->events : pace->is_stalled ? choose_probe(route, delivery)
+																	: NULL;
 	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
 	{
 		if (leased->state != EVENT_UNSENT || leased->previous_of_key != NULL)

@@ -12,6 +12,9 @@
 
 #define MAX_ANSWER_HEADER_BYTES 262144
 
+/* Answers are mostly short, and thousands of requests may be open. */
+#define READ_BUFFER_BYTES 2048L
+
 struct HttpClient
 {
 	HttpSettings settings;
@@ -138,6 +141,7 @@ create_request(HttpClient *client)
 	curl_easy_setopt(curl, CURLOPT_URL, settings->url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "outbox-relay/" OUTBOX_VERSION);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long) settings->timeout_ms);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, READ_BUFFER_BYTES);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
 	curl_easy_setopt(curl, CURLOPT_PRIVATE, request);

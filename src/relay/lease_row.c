@@ -38,11 +38,11 @@ enum
 #define PLAIN_COLUMNS "m.delivery_id, m.id, m.version, m.published_at, m.attempt, (SELECT outbox.rewinds($1))"
 #define TEXT_COLUMNS(e) \
 	e ".topic, " e ".type, " e ".payload, " e ".payload_bytes, " e ".headers," \
-	" CASE WHEN " e ".headers IS NOT NULL THEN" \
-	"  (SELECT string_agg(convert_to(h.key, 'UTF8') || decode('00', 'hex') ||" \
-	"                     convert_to(h.value, 'UTF8') || decode('00', 'hex'), '')" \
-	"   FROM jsonb_each_text(" e ".headers) h) END," \
-	" $4 AND " e ".payload ? 'command_id' AND " e ".payload ? 'reply_to'"
+	  " CASE WHEN " e ".headers IS NOT NULL THEN" \
+	  "  (SELECT string_agg(convert_to(h.key, 'UTF8') || decode('00', 'hex') ||" \
+	  "                     convert_to(h.value, 'UTF8') || decode('00', 'hex'), '')" \
+	  "   FROM jsonb_each_text(" e ".headers) h) END," \
+	  " $4 AND " e ".payload ? 'command_id' AND " e ".payload ? 'reply_to'"
 
 /* In binary results, jsonb is a version byte and then its text. */
 #define JSONB_PREFIX_BYTES 1
@@ -52,11 +52,10 @@ lease_sql(bool is_careful)
 {
 	if (!is_careful)
 		return "SELECT " PLAIN_COLUMNS ", m.key, " TEXT_COLUMNS("m") ", NULL FROM outbox.lease($1, $2, $3) m";
-	return "SELECT " PLAIN_COLUMNS ", CASE WHEN outbox.why_unreadable(to_jsonb(m.key)) IS NULL THEN m.key END, "
-		   TEXT_COLUMNS("readable") ", problem FROM outbox.lease($1, $2, $3) m"
-		   " LEFT JOIN LATERAL coalesce(outbox.why_unreadable(m.payload),"
-		   "  outbox.why_unreadable(jsonb_build_array(m.topic, m.key, m.type, m.headers))) problem ON true"
-		   " LEFT JOIN LATERAL (SELECT m.* WHERE problem IS NULL) readable ON true";
+	return "SELECT " PLAIN_COLUMNS ", CASE WHEN outbox.why_unreadable(to_jsonb(m.key)) IS NULL THEN m.key END, " TEXT_COLUMNS("readable") ", problem FROM outbox.lease($1, $2, $3) m"
+																																		  " LEFT JOIN LATERAL coalesce(outbox.why_unreadable(m.payload),"
+																																		  "  outbox.why_unreadable(jsonb_build_array(m.topic, m.key, m.type, m.headers))) problem ON true"
+																																		  " LEFT JOIN LATERAL (SELECT m.* WHERE problem IS NULL) readable ON true";
 }
 
 int64_t

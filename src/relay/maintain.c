@@ -14,6 +14,7 @@
 
 /* Keeps calls that return at once from spinning. */
 #define MIN_CALL_INTERVAL_MS 100
+#define TRANSIENT_PAUSE_MS 1000
 #define ERROR_PAUSE_MS 60000
 
 const char *
@@ -28,7 +29,9 @@ maintainer_run(Maintainer *maintainer)
 	result = session_collect(session);
 	if (result != NULL && PQresultStatus(result) != PGRES_FATAL_ERROR)
 		maintainer->maintained_since = maintainer->started_at;
-	else if (result != NULL && !result_is_transient(result))
+	else if (result != NULL && result_is_transient(result))
+		maintainer->next_call_at = now_ms() + TRANSIENT_PAUSE_MS;
+	else if (result != NULL)
 	{
 		error = result_message(result);
 		maintainer->next_call_at = now_ms() + ERROR_PAUSE_MS;

@@ -11,7 +11,7 @@
 #define PREFIX "outbox_relay_"
 
 static const int64_t bounds_ms[HISTOGRAM_BOUNDS] = {1, 5, 10, 25, 50, 100, 250, 1000, 2500, 10000, 30000, 60000,
-													 300000, 3600000};
+													300000, 3600000};
 
 static Metrics *all_metrics;
 
@@ -50,7 +50,7 @@ histogram_add(Histogram *histogram, int64_t microseconds)
 {
 	int bucket = 0;
 
-	/* Another machine's clock dated the event. */
+	/* Another machine's clock dated the event, or it was answered as soon as it was sent. */
 	microseconds = Max(microseconds, 0);
 	while (bucket < HISTOGRAM_BOUNDS && microseconds > bounds_ms[bucket] * 1000)
 		bucket++;

@@ -94,7 +94,7 @@ reject_flag(int result, const char *argument)
 	if (optopt > 0 && optopt <= UCHAR_MAX && strchr("hV", optopt) == NULL)
 		bad_setting("unknown flag -%c; see --help", optopt);
 	bad_setting(optopt ? "%.*s takes no value" : "unknown flag %.*s; see --help",
-		  (int) strcspn(argument, "="), argument);
+				(int) strcspn(argument, "="), argument);
 }
 
 static struct option *

@@ -8,8 +8,6 @@
 
 #include "relay/outcome.h"
 
-#include <sys/time.h>
-
 #define LOG_INTERVAL_MS 60000
 #define SET_ASIDE_LINES_PER_INTERVAL 20
 
@@ -28,7 +26,7 @@ end_send(LeasedEvent *leased)
 
 	route->in_flight--;
 	route->metrics->in_flight--;
-	histogram_add(&route->metrics->send, now_us() - leased->sent_at);
+	histogram_add(&route->metrics->send, route->run_began_us - leased->sent_at);
 	return route;
 }
 
@@ -44,10 +42,8 @@ confirm(LeasedEvent *leased, EventState state)
 {
 	Route *route = end_send(leased);
 	LeasedEvent *next = leased->next_of_key;
-	struct timeval now;
 
-	gettimeofday(&now, NULL);
-	histogram_add(&route->metrics->lag, (int64_t) now.tv_sec * 1000000 + now.tv_usec - Max(leased->event.published_at, 0));
+	histogram_add(&route->metrics->lag, route->run_began_wall_us - Max(leased->event.published_at, 0));
 	route->metrics->confirmed++;
 	delivery_set_state(leased, state);
 	if (next != NULL && next->state == EVENT_UNSENT && !next->was_queued)

@@ -17,10 +17,10 @@
 /* All zeroes is a route that works. Times are now_us(), unless their names end in _ms. */
 typedef struct Pace
 {
-	int64_t next_send;		/* by --rate */
+	int64_t next_send;		 /* by --rate */
 	int64_t paused_until_ms; /* nothing is leased or sent before this */
-	int64_t asked_until_ms;	/* the part of that pause that the destination asked for */
-	int64_t last_success;	/* when the most recently sent of the confirmed events was sent */
+	int64_t asked_until_ms;	 /* the part of that pause that the destination asked for */
+	int64_t last_success;	 /* when the most recently sent of the confirmed events was sent */
 	int64_t confirmations;
 
 	int downs;			/* in a row */

@@ -12,6 +12,7 @@
 
 #include <event2/event.h>
 #include <signal.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "relay/config.h"
@@ -61,9 +62,13 @@ static void
 run_route(void *argument)
 {
 	Route *route = argument;
+	struct timeval wall;
 
 	if (route->has_ended)
 		return;
+	gettimeofday(&wall, NULL);
+	route->run_began_wall_us = (int64_t) wall.tv_sec * 1000000 + wall.tv_usec;
+	route->run_began_us = now_us();
 	log_set_route(route->settings.name);
 	if (route->sink != NULL)
 		route->sink->collect(route->sink);

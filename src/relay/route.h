@@ -10,6 +10,8 @@
 #include "relay/pace.h"
 #include "relay/settings.h"
 
+#define SAMPLED_KEYS 4
+
 typedef enum SubscriptionState
 {
 	SUBSCRIPTION_UNKNOWN,
@@ -41,6 +43,8 @@ typedef struct Route
 	Sink *sink; /* NULL once it is closed */
 	Pace pace;
 	int in_flight;
+	int64_t run_began_us;	   /* now_us(), which would be dear to ask for each event */
+	int64_t run_began_wall_us; /* the same, since 1970 */
 	int64_t outage_logged_at;
 	int64_t set_aside_logged_at;
 	int set_aside_logged;	   /* since then */
@@ -54,11 +58,15 @@ typedef struct Route
 	const struct Statement *statement; /* the one that is running, or NULL */
 	Delivery *subject;				   /* of that statement, or NULL */
 	int64_t statement_sent_at;
+	int errors;		   /* in a row, of the kind that passes */
+	int64_t resume_at; /* the end of the pause after one */
 	bool leased_last;
 	int lease_events; /* asked of the lease that is running */
 	size_t lease_bytes;
 	size_t lease_bytes_seen;
-	size_t event_bytes; /* the average in the last lease */
+	size_t event_bytes;				   /* the average in the last lease */
+	uint32 sampled_keys[SAMPLED_KEYS]; /* the hash of the first key in each of the last full leases */
+	int64_t full_leases;
 	int64_t careful_until;
 	bool may_have_work;
 	int empty_looks; /* in a row */
@@ -74,6 +82,7 @@ typedef struct Route
 	struct Route *next_in_line;
 	bool is_in_line;
 	bool is_watched;
+	int64_t woken_at;
 } Route;
 
 /* The route has no sink yet. Its waiter calls run(). */

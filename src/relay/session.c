@@ -46,7 +46,7 @@ session_is_idle(const Session *session)
 }
 
 static void
-pause_after_failure(Session *session, const char *reason)
+note_failure(Session *session, const char *reason)
 {
 	Database *database = session->database;
 	int64_t now = now_ms();
@@ -56,7 +56,14 @@ pause_after_failure(Session *session, const char *reason)
 		log_warning("database: %s; trying again", reason);
 		database->failure_logged_at = now;
 	}
-	session->resume_at = now + backoff_ms(++session->failures, LONGEST_PAUSE_MS);
+	session->failures++;
+}
+
+static void
+pause_after_failure(Session *session, const char *reason)
+{
+	note_failure(session, reason);
+	session->resume_at = now_ms() + backoff_ms(session->failures, LONGEST_PAUSE_MS);
 }
 
 void
@@ -121,8 +128,9 @@ finish_statement(Session *session)
 	{
 		/* After a failover, a new connection may find the new primary. */
 		if (result_is(result, "25006"))
-			connection_close(&session->connection);
-		pause_after_failure(session, result_message(result));
+			session_reconnect(session, result_message(result));
+		else
+			note_failure(session, result_message(result));
 		return result;
 	}
 	if (session->failures > 0 && session->database->failure_logged_at != 0)

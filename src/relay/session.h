@@ -54,8 +54,8 @@ extern void session_poll(Session *session);
 
 /*
  * The next result, for the caller to clear, or NULL. Rows of a statement that
- * was sent "by_row" count only if it then ends well. After an error that is
- * result_is_transient(), the session has paused, and the caller may try again.
+ * was sent "by_row" count only if it then ends well. An error that is
+ * result_is_transient() has been logged, and the caller may try again after a pause.
  */
 extern PGresult *session_collect(Session *session);
 

@@ -130,14 +130,11 @@ setting_free_list(Setting *list)
 static bool
 parse_switch(const char *what, const char *text)
 {
-	static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
+	bool value;
 
-	for (int i = 0; i < lengthof(words); i++)
-	{
-		if (strcasecmp(text, words[i]) == 0)
-			return i % 2 == 1;
-	}
-	bad_setting("%s must be true or false, not \"%s\"", what, text);
+	if (!parse_boolean(text, &value))
+		bad_setting("%s must be true or false, not \"%s\"", what, text);
+	return value;
 }
 
 static int

@@ -66,8 +66,8 @@ typedef struct SettingDef
 	const char *key;
 	SettingScope scope;
 	SettingType type;
-	size_t offset;								   /* in RelaySettings */
-	int limit;									   /* the largest count, or the shortest duration in ms */
+	size_t offset; /* in RelaySettings */
+	int limit;	   /* the largest count, or the shortest duration in ms */
 	void (*check)(const char *what, const char *text);
 } SettingDef;
 

@@ -9,6 +9,7 @@
 
 #include "relay/source.h"
 
+#include "common/hashfn.h"
 #include "relay/answer.h"
 #include "relay/dispatch.h"
 #include "relay/lease_row.h"
@@ -22,7 +23,11 @@
 /* With this many leases, a route takes another only if the sink has nothing to do. */
 #define PREFETCHED_LEASES 4
 
+/* A batch that holds most of the keys gets this long before the route leases beside it. */
+#define FEW_KEYS_PAUSE_MS 100
+
 #define LONGEST_LOOK_PAUSE_MS 25
+#define LONGEST_ERROR_PAUSE_MS 5000
 
 /* A route that the watcher has not taken on yet looks for itself. */
 #define UNWATCHED_LOOK_MS 50
@@ -162,18 +167,46 @@ send_lease(Route *route, Session *session)
 		 settings->sink_options.reply ? "t" : "f");
 }
 
+/*
+ * Whether this full batch probably holds most of the backlog's keys. A lease
+ * beside it would then get nothing, and make the server store the place of
+ * every event that it passes, which doubles the server's work.
+ */
+static bool
+has_few_keys(Route *route, const Delivery *delivery)
+{
+	bool has_seen_again = route->full_leases == 0;
+
+	for (int i = 0; i < delivery->count && (i == 0 || !has_seen_again); i++)
+	{
+		const char *key = delivery->events[i].event.key;
+		uint32 hash;
+
+		if (key == NULL)
+			continue;
+		hash = hash_bytes((const unsigned char *) key, (int) strlen(key));
+		for (int sample = 0; sample < SAMPLED_KEYS; sample++)
+			has_seen_again |= hash == route->sampled_keys[sample];
+		if (i == 0)
+			route->sampled_keys[route->full_leases % SAMPLED_KEYS] = hash;
+	}
+	route->full_leases++;
+	return has_seen_again;
+}
+
 static void
 on_leased(Route *route, const PGresult *result)
 {
 	Delivery *delivery = route->subject;
 	Delivery **link = &route->deliveries;
+	bool is_soon = route->statement_sent_at - route->leased_at <= (int64_t) 2 * LONGEST_LOOK_PAUSE_MS;
 
 	route->leased_at = now_ms();
 	route->leased_only_deferred = false;
 	if (delivery->count == 0)
 	{
 		/* wait_any() may be right only in that there could be work; do not spin on that. */
-		route->empty_looks = route->leased_at - route->look_at > 1000 ? 0 : route->empty_looks + 1;
+		route->empty_looks = is_soon ? route->empty_looks + 1 : 0;
 		route->look_at = route->leased_at + Min(Max(route->empty_looks - 2, 0), LONGEST_LOOK_PAUSE_MS);
 		delivery_destroy(delivery);
 		return;
@@ -182,7 +215,11 @@ on_leased(Route *route, const PGresult *result)
 		link = &(*link)->next;
 	*link = delivery;
 	route->empty_looks = 0;
-	route->may_have_work |= delivery->count == route->lease_events;
+	if (delivery->count == route->lease_events)
+	{
+		route->may_have_work = true;
+		route->look_at = has_few_keys(route, delivery) ? route->leased_at + FEW_KEYS_PAUSE_MS : 0;
+	}
 	route->event_bytes = route->lease_bytes_seen / delivery->count;
 
 	delivery_link_keys(delivery);
@@ -200,15 +237,16 @@ on_leased(Route *route, const PGresult *result)
 
 /*
  * One event that cannot be printed, or converted to UTF-8, fails the statement.
- * Printing can also run out of memory or into statement_timeout first.
+ * Printing can also run out of memory or into statement_timeout, each time.
  */
 static bool
 on_lease_error(Route *route, const PGresult *error)
 {
 	bool was_careful = route->statement_sent_at < route->careful_until;
+	bool is_about_value = result_is(error, "22") || result_is(error, "54") || result_is(error, "XX000");
+	bool is_too_much = route->errors > 0 && (result_is(error, "53200") || result_is(error, "57014"));
 
-	if (was_careful || !(result_is(error, "22") || result_is(error, "54") || result_is(error, "XX000") ||
-						 result_is(error, "53200") || result_is(error, "57014")))
+	if (was_careful || !(is_about_value || is_too_much))
 		return false;
 	route->careful_until = now_ms() + CAREFUL_MS;
 	return true;
@@ -295,7 +333,7 @@ source_awaits_work(const Route *route)
 }
 
 static const Statement *
-choose_for_deliveries(Route *route, const Statement *(*choose_for)(Delivery *))
+choose_for_deliveries(Route *route, const Statement *(*choose_for)(Delivery *) )
 {
 	for (route->subject = route->deliveries; route->subject != NULL; route->subject = route->subject->next)
 	{
@@ -311,9 +349,11 @@ choose_for_deliveries(Route *route, const Statement *(*choose_for)(Delivery *))
 static const Statement *
 choose(Route *route)
 {
-	const Statement *statement = choose_for_deliveries(route, answer_choose_urgent);
+	const Statement *statement;
 
-	if (statement != NULL)
+	if (!waiter_is_due(route->waiter, route->resume_at))
+		return NULL;
+	if ((statement = choose_for_deliveries(route, answer_choose_urgent)) != NULL)
 		return statement;
 	if (may_be_drained(route) && !route_is_stopping(route) && route->subscription == SUBSCRIPTION_FOUND)
 		return &check_drained;
@@ -347,8 +387,15 @@ source_send(Route *route, Session *session)
 static void
 handle_error(Route *route, const Statement *statement, const PGresult *error)
 {
-	if ((statement->failed != NULL && statement->failed(route, error)) || result_is_transient(error))
+	if (statement->failed != NULL && statement->failed(route, error))
 		return;
+
+	/* The route pauses, and not the session: what it waits for may be a lock on its own subscription. */
+	if (result_is_transient(error))
+	{
+		route->resume_at = now_ms() + backoff_ms(++route->errors, LONGEST_ERROR_PAUSE_MS);
+		return;
+	}
 	route_fail(route, EXIT_DATABASE, "--subscription \"%s\": %s", route->settings.subscription, result_message(error));
 	if (route->subject != NULL)
 		answer_finish(route->subject);
@@ -367,6 +414,7 @@ source_receive(Route *route, const PGresult *result)
 	route->statement = NULL;
 	if (result != NULL && PQresultStatus(result) == PGRES_TUPLES_OK)
 	{
+		route->errors = 0;
 		statement->succeeded(route, result);
 		return;
 	}

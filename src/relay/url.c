@@ -23,6 +23,20 @@ parse_integer(const char *text, long min, long max, long *result)
 	return errno == 0 && end != text && *end == '\0' && *result >= min && *result <= max;
 }
 
+bool
+parse_boolean(const char *text, bool *result)
+{
+	static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
+
+	for (size_t i = 0; i < lengthof(words); i++)
+	{
+		*result = i % 2 == 1;
+		if (strcasecmp(text, words[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* Ends the text at the first separator, and returns what followed, or NULL. */
 static char *
 split(char *text, char separator)
@@ -252,17 +266,12 @@ url_integer(Url *url, const char *name, long fallback, long min, long max)
 bool
 url_boolean(Url *url, const char *name, bool fallback)
 {
-	static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
 	const char *text = url_parameter(url, name, NULL);
+	bool result = fallback;
 
-	if (text == NULL)
-		return fallback;
-	for (size_t i = 0; i < lengthof(words); i++)
-	{
-		if (strcasecmp(text, words[i]) == 0)
-			return i % 2 == 1;
-	}
-	bad_setting("--sink parameter \"%s\" must be true or false", name);
+	if (text != NULL && !parse_boolean(text, &result))
+		bad_setting("--sink parameter \"%s\" must be true or false", name);
+	return result;
 }
 
 const char *

@@ -68,4 +68,7 @@ extern const char *template_expand(StringInfo buffer, const char *template, cons
 /* Reads a decimal number that is the whole text and lies within the bounds. */
 extern bool parse_integer(const char *text, long min, long max, long *result);
 
+/* Reads true, on, yes or 1, or their opposites, in any letter case. */
+extern bool parse_boolean(const char *text, bool *result);
+
 #endif

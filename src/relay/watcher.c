@@ -18,6 +18,9 @@
 /* Routes that were just woken get this long to lease, and to be in the next wait. */
 #define GATHER_MS 3
 
+/* A route that has not leased for this long is held up by its sink, and will not be back soon. */
+#define BUSY_MS 100
+
 #define ERROR_PAUSE_MS 100
 
 /* It doubles each time, since a server that waits for a lock keeps a backend for each connection that is dropped. */
@@ -40,6 +43,7 @@ end_wait(Watcher *watcher, Route *routes, const PGresult *names)
 		if (has_work)
 		{
 			route->may_have_work = true;
+			route->woken_at = now_ms();
 			waiter_wake_at(route->waiter, 0);
 		}
 	}
@@ -84,7 +88,8 @@ start_wait(Watcher *watcher, Route *routes)
 	{
 		if (source_awaits_work(route))
 			awaiting++;
-		else if (!route_is_stopping(route) && route->pace.paused_until_ms <= now)
+		else if (!route_is_stopping(route) && route->pace.paused_until_ms <= now &&
+				 (now - route->leased_at < BUSY_MS || now - route->woken_at < BUSY_MS))
 			busy++;
 	}
 	if (!waiter_is_due(waiter, watcher->resume_at) || (busy > 0 && awaiting > 0 && !waiter_is_due(waiter, watcher->start_at)) ||

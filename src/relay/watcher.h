@@ -12,7 +12,7 @@
 typedef struct Watcher
 {
 	Session session;
-	int64_t start_at; /* unless every route is ready to be watched before then */
+	int64_t start_at;  /* unless every route is ready to be watched before then */
 	int64_t resume_at; /* after an error */
 	int64_t answered_at;
 	int64_t deadline; /* of the statement that is running */

@@ -29,6 +29,21 @@ subtest 'a first host that accepts and says nothing' => sub {
 	is_complete_and_ordered(events_in(drain($node, 'failover', 'stdout', database => $hosts)), \@published, 'is passed over');
 };
 
+subtest 'a server that stops answering' => sub {
+	subscribe($node, 'frozen');
+	my $relay = start_relay($node, 'frozen', 'stdout', env => { PGAPPNAME => 'frozen' });
+	my $pid   = poll_until('the relay to wait',
+		sub { sql($node, q{SELECT pid FROM pg_stat_activity WHERE application_name = 'frozen' AND query ~ 'wait_any' AND wait_event_type = 'Extension'}) });
+
+	kill STOP => $pid;
+	my @published = publish_series($node, 'frozen', 3);
+	wait_until_delivered($node, 'frozen');
+	kill CONT => $pid;
+	is_complete_and_ordered(events_in($relay), \@published, 'is left for a new connection');
+	like($relay->messages, qr/has stopped answering/, 'with a warning');
+	is($relay->stop, 0, 'the relay stops cleanly');
+};
+
 subtest 'a wrong password at PgBouncer' => sub {
 	my $pooler = OutboxTest::Pooler->start_with_password($user, 'right', target => $node->connstr('postgres'));
 	my $url    = "postgresql://$user:%s\@127.0.0.1:" . $pooler->port . '/target';

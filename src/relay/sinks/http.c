@@ -21,10 +21,23 @@
 #define QUOTED_ANSWER_BYTES 200
 #define MAX_RETRY_AFTER_SECONDS 3600
 
+/*
+ * Hundreds of routes that each opened all their connections at once would spend
+ * more on connecting than on sending. So they begin with a share of this many,
+ * and a route doubles its number each time that it has used them all for a while.
+ */
+#define STARTING_CONNECTIONS 256
+#define WIDEN_INTERVAL_MS 1000
+
+static int open_sinks;
+
 typedef struct HttpSink
 {
 	Sink sink;
 	HttpClient *client;
+	int concurrency; /* what sink.max_in_flight may grow to */
+	int in_flight;
+	int64_t widen_at; /* 0 unless it is short of connections */
 	char *host;
 	char *authorization; /* or NULL */
 	Signer *signer;		 /* or NULL */
@@ -130,6 +143,7 @@ http_send(Sink *sink, Event *event)
 	HttpSink *http = (HttpSink *) sink;
 	HttpRequest *request = http_begin(http->client);
 
+	http->in_flight++;
 	http_skip_expect(request);
 	http_add_header(request, "Content-Type", cloudevent_content_type(event));
 	http_add_header(request, "Idempotency-Key", event->id);
@@ -239,6 +253,7 @@ on_finished(void *owner, HttpRequest *request)
 	Event *event = request->context;
 	long request_bytes = 0;
 
+	http->in_flight--;
 	if (event->wants_reply && (request->status / 100 == 2 || request->status == 409 || request->status == 422))
 	{
 		report_reply(http, request, event);
@@ -269,13 +284,32 @@ on_finished(void *owner, HttpRequest *request)
 static void
 http_flush(Sink *sink)
 {
-	/* The client has started each request already. */
+	HttpSink *http = (HttpSink *) sink;
+
+	if (http->in_flight < sink->max_in_flight || sink->max_in_flight == http->concurrency)
+	{
+		http->widen_at = 0;
+		return;
+	}
+	if (http->widen_at == 0)
+		http->widen_at = now_ms() + WIDEN_INTERVAL_MS;
+	if (waiter_is_due(sink->waiter, http->widen_at))
+	{
+		sink->max_in_flight = Min(2 * sink->max_in_flight, http->concurrency);
+		http->widen_at = 0;
+		waiter_wake_at(sink->waiter, 0);
+	}
 }
 
 static void
 http_collect(Sink *sink)
 {
-	http_client_collect(((HttpSink *) sink)->client);
+	HttpSink *http = (HttpSink *) sink;
+
+	/* The first call comes when every route's sink is open. */
+	if (sink->max_in_flight == 0)
+		sink->max_in_flight = open_sinks == 1 ? http->concurrency : Min(Max(STARTING_CONNECTIONS / open_sinks, 2), http->concurrency);
+	http_client_collect(http->client);
 }
 
 static void
@@ -283,6 +317,7 @@ http_close(Sink *sink)
 {
 	HttpSink *http = (HttpSink *) sink;
 
+	open_sinks--;
 	http_client_destroy(http->client);
 	signer_destroy(http->signer);
 	curl_free(http->host);
@@ -370,8 +405,8 @@ http_sink_open(const char *url, const SinkOptions *options)
 		.flush = http_flush,
 		.collect = http_collect,
 		.close = http_close,
-		.max_in_flight = options->concurrency ? options->concurrency : DEFAULT_CONCURRENCY,
 	};
+	http->concurrency = options->concurrency ? options->concurrency : DEFAULT_CONCURRENCY;
 	http->host = check_url(url);
 	read_secrets(http, options);
 	http->client = http_client_create(&(HttpSettings){
@@ -379,10 +414,11 @@ http_sink_open(const char *url, const SinkOptions *options)
 		.url = url,
 		.ca_file = find_ca_file(),
 		.timeout_ms = options->timeout_ms,
-		.max_connections = http->sink.max_in_flight,
+		.max_connections = http->concurrency,
 		.max_answer_bytes = options->reply ? MAX_REPLY_BYTES : MAX_ANSWER_BYTES,
 		.owner = http,
 		.finished = on_finished,
 	});
+	open_sinks++;
 	return &http->sink;
 }
