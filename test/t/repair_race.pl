@@ -233,5 +233,85 @@ subtest 'a purge' => sub {
 	is(take(), 'a1 a2', 'keeps an event until its discard has committed');
 };
 
+subtest 'a waiter' => sub {
+	$operator->query(q{SELECT outbox.alter_subscription('s', lanes => 4); CREATE TABLE answers (answer boolean)});
+	start_with('a1');
+	$operator->query("BEGIN; $change{amend}[0]");
+	$worker->start(q{INSERT INTO answers SELECT outbox.wait('s', '20s')});
+	poll_sql($node, q{SELECT wait_event IS NOT NULL AND state = 'active' FROM pg_stat_activity WHERE query ~ '^INSERT INTO answers'});
+	$operator->query('COMMIT');
+	$worker->finish_sqlstate;
+	is(sql($node, 'TABLE answers'), 't', 'wakes when an amend commits');
+};
+
+subtest 'all at once' => sub {
+	$operator->query(<<~'SQL');
+		SELECT outbox.reset(), outbox.alter_subscription('s', lanes => 2, backoff => '0', max_attempts => 1000);
+		CREATE TABLE published (n int PRIMARY KEY, id uuid, is_delayed boolean, fate text);
+		CREATE TABLE applied (place serial, n int, key text);
+
+		CREATE PROCEDURE operate() LANGUAGE plpgsql AS $$
+		DECLARE
+			target published;
+			outcome text;
+			pick int;
+		BEGIN
+			PERFORM setseed(0.16);
+			FOR i IN 1..1000 LOOP
+				INSERT INTO published SELECT i, outbox.publish('t', jsonb_build_object('n', i), 'k' || i % 7, deliver_at => at), at IS NOT NULL
+				FROM (SELECT CASE WHEN i % 4 = 0 THEN clock_timestamp() + random() * interval '5 ms' END) AS chosen (at);
+				COMMIT;
+				pick := greatest(1, i - floor(random() * 4));
+				SELECT * INTO target FROM published WHERE n = pick;
+				BEGIN
+					outcome := NULL;
+					IF target.is_delayed THEN
+						outcome := CASE WHEN outbox.cancel_delayed(target.id) THEN 'withdrawn' END;
+					ELSIF random() < 0.2 THEN
+						outcome := CASE WHEN outbox.discard('s', ARRAY[target.id]) = 1 THEN 'discarded' END;
+					ELSE
+						PERFORM outbox.amend(target.id, jsonb_build_object('n', pick, 'pad', repeat('x', i % 1800)), 'why');
+					END IF;
+					UPDATE published SET fate = outcome WHERE n = pick AND outcome IS NOT NULL;
+				EXCEPTION WHEN SQLSTATE 'OB006' THEN
+				END;
+				IF random() < 0.2 THEN ROLLBACK; ELSE COMMIT; END IF;
+			END LOOP;
+		END $$;
+
+		CREATE PROCEDURE work() LANGUAGE plpgsql AS $$
+		DECLARE
+			batch outbox.message[];
+		BEGIN
+			WHILE NOT EXISTS (SELECT FROM answers) OR (SELECT backlog + delayed + retrying > 0 FROM outbox.subscriptions) LOOP
+				batch := ARRAY(SELECT m FROM outbox.lease('s', 5, '1 hour') m);
+				COMMIT;
+				IF cardinality(batch) = 0 THEN
+					PERFORM outbox.wait('s', '10 ms');
+				ELSIF (batch[1].payload -> 'n')::int % 5 = 0 AND batch[1].attempt < 3 THEN
+					PERFORM outbox.nack(batch[1].delivery_id, ARRAY(SELECT id FROM unnest(batch)), 'no');
+				ELSE
+					INSERT INTO applied (n, key) SELECT (payload -> 'n')::int, key FROM unnest(batch);
+					PERFORM outbox.ack(batch[1].delivery_id);
+				END IF;
+				COMMIT;
+			END LOOP;
+		END $$;
+		TRUNCATE answers;
+		SQL
+	$_->start('CALL work()') for $worker, $other;
+	$operator->query('CALL operate(); INSERT INTO answers VALUES (true)');
+	is($_->finish_sqlstate, '00000', 'a worker has no error') for $worker, $other;
+	is(sql($node, 'SELECT count(DISTINCT fate) FROM published'), 2, 'events were withdrawn and discarded');
+	is(sql($node, <<~'SQL'), '', 'those never took effect, and each of the others did once');
+		SELECT n, fate FROM published LEFT JOIN applied a USING (n) GROUP BY n, fate HAVING count(a.place) <> (fate IS NULL)::int
+		SQL
+	is(sql($node, <<~'SQL'), '', "each key's order holds");
+		SELECT n FROM (
+			SELECT n, lag(n) OVER (PARTITION BY key ORDER BY place) AS before FROM applied JOIN published USING (n) WHERE NOT is_delayed
+		) AS pairs WHERE before > n
+		SQL
+};
+
 $_->quit for $operator, $worker, $other;
 done_testing();
