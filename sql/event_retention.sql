@@ -136,3 +136,13 @@ SELECT count(*), (SELECT kept_from IS NOT NULL FROM outbox.event_sweep) FROM out
 SELECT FROM outbox.unsubscribe('many');
 CALL outbox.maintain();
 SELECT count(*), (SELECT kept_from FROM outbox.event_sweep) FROM outbox.events;
+
+-- A lap that has been long takes several stretches in each period.
+SELECT count(outbox.publish('nobody', '1')) FROM generate_series(1, 35000);
+SELECT FROM outbox.subscribe('last', '{last}');
+CALL put('last', 'last1');
+CALL outbox.maintain();
+SELECT consume('last');
+UPDATE outbox.event_sweep SET revisit_from = kept_from, stretches = 64;
+CALL outbox.maintain();
+SELECT topic, count(*) FROM outbox.events GROUP BY topic;

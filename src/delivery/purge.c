@@ -9,8 +9,10 @@
  * 2. An event is still needed if a subscription is owed it, or if no
  *    subscription has ever matched it and its topic has no retention of its
  *    own.  The sweep leaves such an event behind and goes on.
- * 3. Each time that it runs, a sweep also looks again at one stretch of the
- *    log between the first event that it left and its cursor.
+ * 3. A sweep also looks again, a stretch at a time, at the log between the
+ *    first event that it left and its cursor.  The more stretches a lap over
+ *    those has had, the more it takes in each period, so that a lap over a
+ *    million events ends in 6 minutes and one over 100 million in 15.
  *
  * What could make an event needed again (seek, subscribe, a new topic, a longer
  * retention) is kept out by the retention lock.
@@ -25,6 +27,7 @@
 #include "delivery/owed.h"
 #include "delivery/tasks.h"
 #include "events/horizon.h"
+#include "port/pg_bitutils.h"
 #include "utils/snapmgr.h"
 
 #define PURGE_PERIOD_MS 10000
@@ -36,6 +39,9 @@
 /* How many index entries it may pass for each of those. */
 #define ENTRIES_PER_EVENT 20
 
+/* A lap over the events that were left behind doubles its pace after this many periods. */
+#define PERIODS_PER_DOUBLING 8
+
 /* A row of outbox.event_sweep. */
 typedef struct Sweep
 {
@@ -43,6 +49,7 @@ typedef struct Sweep
 	Cursor cursor;		/* what it has not looked at yet */
 	int64 kept_from;	/* the first event that it had to leave, or 0 */
 	int64 revisit_from; /* where to go on looking at those again; 0 for the first */
+	int32 stretches;	/* how many this lap over them has had */
 } Sweep;
 
 typedef struct PurgeTopic
@@ -80,24 +87,25 @@ typedef struct Purge
 static Sweep
 sweep_read(int64 keep)
 {
-	const SqlResult *row = sql_run("SELECT high_water, pending, kept_from, revisit_from FROM outbox.event_sweep"
-								   " WHERE keep = $1",
+	const SqlResult *row = sql_run("SELECT high_water, pending, kept_from, revisit_from, stretches"
+								   " FROM outbox.event_sweep WHERE keep = $1",
 								   SQL_DURATION(keep));
 
 	if (row->count == 0)
 		return (Sweep){keep};
 	return (Sweep){keep, cursor_decode(sql_datum(row, 0, 0), sql_datum(row, 0, 1)), sql_int8(row, 0, 2),
-				   sql_int8(row, 0, 3)};
+				   sql_int8(row, 0, 3), sql_int4(row, 0, 4)};
 }
 
 static void
 sweep_write(const Sweep *sweep)
 {
-	sql_run("INSERT INTO outbox.event_sweep VALUES ($1, $2, $3, nullif($4, 0), nullif($5, 0)) ON CONFLICT (keep)"
-			" DO UPDATE SET high_water = $2, pending = $3, kept_from = nullif($4, 0), revisit_from = nullif($5, 0)",
+	sql_run("INSERT INTO outbox.event_sweep VALUES ($1, $2, $3, nullif($4, 0), nullif($5, 0), $6)"
+			" ON CONFLICT (keep) DO UPDATE SET high_water = $2, pending = $3, kept_from = nullif($4, 0),"
+			" revisit_from = nullif($5, 0), stretches = $6",
 			SQL_DURATION(sweep->keep), SQL_INT8(sweep->cursor.high_water),
 			sql_pointer_arg(INT8ARRAYOID, DatumGetPointer(cursor_encode_pending(&sweep->cursor))),
-			SQL_INT8(sweep->kept_from), SQL_INT8(sweep->revisit_from));
+			SQL_INT8(sweep->kept_from), SQL_INT8(sweep->revisit_from), SQL_INT4(sweep->stretches));
 }
 
 static void
@@ -184,10 +192,14 @@ next_event(const Purge *purge, LogReader *reader, int seen)
 	return seen < purge->batch_limit ? reader_peek(reader, (int64) purge->batch_limit * ENTRIES_PER_EVENT) : NULL;
 }
 
-/*
- * Looks again at the next stretch of what was left behind.  True if it should
- * go on at once: a stretch where all is still needed waits for the next period.
- */
+/* Whether a lap that has had this many stretches has done its share for the period. */
+static bool
+lap_pauses(int32 stretches)
+{
+	return stretches % pg_prevpower2_32(Max(stretches / PERIODS_PER_DOUBLING, 1)) == 0;
+}
+
+/* Looks again at the next stretch of what was left behind.  True if it should go on at once. */
 static bool
 sweep_leftovers(Purge *purge, Sweep *sweep)
 {
@@ -215,7 +227,8 @@ sweep_leftovers(Purge *purge, Sweep *sweep)
 		sweep->revisit_from = 0;
 		return true;
 	}
-	return purge->ndoomed > doomed_before && (resumed || sweep->revisit_from != 0);
+	sweep->stretches = sweep->revisit_from != 0 ? sweep->stretches + 1 : 0;
+	return !lap_pauses(sweep->stretches) || (purge->ndoomed > doomed_before && (resumed || sweep->revisit_from != 0));
 }
 
 /* Moves the sweep's cursor, and sets "moved" if that is worth saving.  True if a limit stopped it. */

@@ -172,7 +172,8 @@ CREATE TABLE outbox.event_sweep (
 	high_water bigint NOT NULL,			-- with pending, its cursor
 	pending bigint[],
 	kept_from bigint,					-- the first event that it passed and had to leave
-	revisit_from bigint					-- how far it has come in looking at those again
+	revisit_from bigint,				-- how far it has come in looking at those again
+	stretches integer NOT NULL			-- and how many stretches of the log that took
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_sweep', '');
 

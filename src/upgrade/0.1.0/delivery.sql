@@ -82,7 +82,8 @@ CREATE TABLE outbox.event_sweep (
 	high_water bigint NOT NULL,
 	pending bigint[],
 	kept_from bigint,
-	revisit_from bigint
+	revisit_from bigint,
+	stretches integer NOT NULL
 );
 SELECT pg_catalog.pg_extension_config_dump('outbox.event_sweep', '');
 
