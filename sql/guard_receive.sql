@@ -42,6 +42,16 @@ SELECT FROM outbox.seek('s', '-infinity');
 SELECT outbox.process('s', 'credit');
 TABLE balances;
 
+-- So does a call whose other arguments are volatile, or come from a row.
+SELECT array_agg(outbox.receive('c', 'eight', '{}', clock_timestamp())) FROM account;
+SELECT array_agg(outbox.receive('c', 'eight', '{}', clock_timestamp())) FROM account;
+SELECT array_agg(outbox.receive('c', 'nine', to_jsonb(name IS NULL))) FROM account;
+
+-- Each evaluation in PL/pgSQL is a statement of its own, even in a function that is wrongly called STABLE.
+CREATE FUNCTION is_new(id text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN outbox.receive('h', id, '{}'); END $$;
+SELECT array_agg(is_new(id)) FROM unnest('{a,a,b}'::text[]) id;
+DO $$ BEGIN FOR i IN 1..2 LOOP RAISE NOTICE USING ERRCODE = CASE WHEN outbox.receive('i', 'a', '{}') THEN 'YES00' ELSE 'NO000' END; END LOOP; END $$;
+
 -- An id that comes from a row, or from a volatile call, is asked about each time.
 SELECT array_agg(outbox.receive('c', id, '{}')) FROM unnest('{a,b,a}'::text[]) id;
 SELECT array_agg((SELECT outbox.receive('e', id, '{}') FROM account LIMIT 1)) FROM unnest('{a,b,a}'::text[]) id;

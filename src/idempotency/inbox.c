@@ -9,9 +9,11 @@
 #include "core/citus.h"
 #include "core/durability.h"
 #include "core/ids.h"
+#include "core/lock.h"
 #include "idempotency/event_id.h"
 #include "idempotency/request.h"
 #include "idempotency/retention.h"
+#include "idempotency/statement_answer.h"
 #include "utils/builtins.h"
 
 static Datum
@@ -24,7 +26,7 @@ receive(FunctionCallInfo fcinfo, const text *consumer, const text *event_id)
 	access_require(CAP_CLAIM, consumer);
 	require_writable("receive");
 	digest_jsonb(&request.digest, params);
-	PG_RETURN_BOOL(request_receive(&request, &key));
+	PG_RETURN_BOOL(is_new_to_statement(fcinfo, 2, lock_id(consumer, event_id), request_receive(&request, &key)));
 }
 
 PG_FUNCTION_INFO_V1(outbox_receive);

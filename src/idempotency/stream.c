@@ -8,6 +8,7 @@
 #include "core/args.h"
 #include "core/counter.h"
 #include "executor/executor.h"
+#include "idempotency/statement_answer.h"
 #include "utils/builtins.h"
 
 /* The counter is the last version that was applied. */
@@ -34,19 +35,20 @@ check_version(Datum value, const char *name)
 }
 
 static Datum
-receive_version(const text *consumer, const text *name, int64 version)
+receive_version(FunctionCallInfo fcinfo, const text *consumer, const text *name, int64 version)
 {
 	Counter stream;
 	const char *verdict;
+	bool is_next;
 
 	open_stream(&stream, consumer, name, "receive_version");
 	verdict = version <= stream.value ? "stale" : "gap";
-	if (version - 1 == stream.value)
-	{
+	is_next = version - 1 == stream.value;
+	if (is_next)
 		counter_set(&stream, version);
-		verdict = "apply";
-	}
 	counter_close(&stream);
+	if (is_new_to_statement(fcinfo, PG_NARGS(), stream.lock + (uint64) version, is_next))
+		verdict = "apply";
 	PG_RETURN_TEXT_P(cstring_to_text(verdict));
 }
 
@@ -57,7 +59,7 @@ outbox_receive_version(PG_FUNCTION_ARGS)
 	text *consumer = arg_name(fcinfo, 0, "consumer");
 	text *name = arg_key(fcinfo, 1, "stream");
 
-	return receive_version(consumer, name, check_version(arg_required(fcinfo, 2, "version"), "version"));
+	return receive_version(fcinfo, consumer, name, check_version(arg_required(fcinfo, 2, "version"), "version"));
 }
 
 static Datum
@@ -101,7 +103,8 @@ outbox_receive_event_version(PG_FUNCTION_ARGS)
 	text *topic = check_text(event_field(event, "topic"), "topic", MAX_NAME_BYTES);
 	text *key = check_text(event_field(event, "key"), "key", MAX_KEY_BYTES);
 
-	return receive_version(consumer, stream_name(topic, key), check_version(event_field(event, "version"), "version"));
+	return receive_version(fcinfo, consumer, stream_name(topic, key),
+						   check_version(event_field(event, "version"), "version"));
 }
 
 PG_FUNCTION_INFO_V1(outbox_reset_stream);

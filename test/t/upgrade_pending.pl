@@ -34,6 +34,9 @@ SELECT outbox.complete('s', 'leased', '5', attempt) FROM outbox.claim('s', 'leas
 SELECT outbox.once('s', 'once', '6', 'x')  --> 6
 SELECT state FROM outbox.lookup('s', 'once')  --> completed
 SELECT outbox.receive('s', 'event', '{}'), outbox.receive_version('s', 'stream', 1)  --> t|apply
+SELECT count(*) FROM generate_series(1, 3) n WHERE outbox.receive('s', 'for all rows', '{}') AND n::text > '1'  --> 2
+SELECT count(*) FROM generate_series(1, 3) n WHERE outbox.receive('s', 'for all rows', '{}')  --> 0
+SELECT count(*) FROM generate_series(1, 3) WHERE outbox.receive_version('s', 'stream', 2) = 'apply'  --> 3
 SQL
 
 for my $line (split /\n/, $story)
