@@ -95,6 +95,8 @@ SELECT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', line)), line F
 	SELECT key, count(*) INTO r FROM $events GROUP BY key
 	WITH batch AS (SELECT * FROM $events) SELECT * INTO r FROM batch
 	FOR r IN SELECT * FROM $events LOOP EXIT; END LOOP
+	FOR r IN SELECT * FROM outbox.consume('s', 5) LOOP EXIT; END LOOP
+	FOR r IN SELECT * FROM $events LOOP IF r.payload = '15' THEN RETURN; END IF; END LOOP
 	PERFORM first_event()
 	SELECT * INTO r FROM outbox.consume('s', 1)
 	SELECT * INTO r FROM outbox.consume('s', 1) LEFT JOIN account USING (key)
@@ -103,7 +105,41 @@ SELECT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', line)), line F
 	SELECT ARRAY(SELECT id FROM $events LEFT JOIN account USING (key)) INTO r
 	WITH batch AS MATERIALIZED (SELECT * FROM $events) SELECT * INTO r FROM batch
 	FOR r IN SELECT * FROM $events LOOP END LOOP
+	FOR r IN SELECT * FROM outbox.consume('s', 10) LOOP END LOOP
+	FOR r IN SELECT * FROM outbox.consume('s', 1) LOOP EXIT; END LOOP
 $q$) line;
+
+-- The rules follow the rows through the functions that return them.
+CREATE FUNCTION by_sql(n int = 20) RETURNS SETOF outbox.message LANGUAGE sql AS $$ SELECT * FROM outbox.consume('s', n) $$;
+CREATE FUNCTION by_plpgsql(n int = 20) RETURNS SETOF outbox.message LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY SELECT * FROM outbox.consume('s', n);
+	PERFORM * FROM lines('another query') LIMIT 1;
+END $$;
+CREATE FUNCTION by_both(n int = 20) RETURNS SETOF outbox.message LANGUAGE sql AS $$ SELECT * FROM by_plpgsql(n) $$;
+SELECT (SELECT string_agg(DISTINCT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', replace(line, '$f', f))), ' / ')
+		FROM unnest('{by_sql,by_plpgsql,by_both}'::text[]) f), line FROM lines($q$
+	PERFORM * FROM $f() LIMIT 1
+	PERFORM $f() LIMIT 1
+	PERFORM * FROM $f(1) WHERE key = 'k3'
+	PERFORM * FROM $f() JOIN account USING (key)
+	PERFORM DISTINCT key FROM $f()
+	PERFORM EXISTS (SELECT FROM $f())
+	SELECT * INTO r FROM $f()
+	SELECT * INTO r FROM $f() ORDER BY key
+	FOR r IN SELECT * FROM $f(5) LOOP EXIT; END LOOP
+	PERFORM * FROM $f() ORDER BY key
+	PERFORM $f()
+	PERFORM * FROM $f() LEFT JOIN account USING (key)
+	PERFORM * FROM $f() WHERE outbox.receive('c', id, payload)
+	PERFORM * FROM $f(), jsonb_to_record(jsonb_build_object('n', payload)) AS x (n int)
+	SELECT * INTO r FROM $f(1)
+	SELECT count(*) INTO r FROM $f()
+	INSERT INTO seen SELECT id FROM $f()
+	FOR r IN SELECT * FROM $f() LOOP PERFORM * FROM lines('another query') LIMIT 1; END LOOP
+$q$) line;
+CREATE FUNCTION handled() RETURNS SETOF uuid LANGUAGE sql AS $$ INSERT INTO seen SELECT id FROM outbox.consume('s') RETURNING id $$;
+SELECT outcome('SELECT * FROM handled() LIMIT 1');
 
 BEGIN;
 DECLARE batch CURSOR FOR SELECT payload FROM outbox.consume('s');
@@ -151,6 +187,10 @@ SELECT payload FROM outbox.consume('s');
 INSERT INTO seen SELECT id FROM outbox.consume('s') LIMIT 1;
 \connect
 DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM outbox.consume('s'); END $$;
+\connect
+INSERT INTO seen SELECT id FROM by_sql() LIMIT 1;
+\connect
+DO $$ DECLARE r record; BEGIN SELECT * INTO r FROM by_plpgsql(); END $$;
 \connect
 DO $$ BEGIN PERFORM outbox.consume('empty'); END $$;
 

@@ -7,6 +7,7 @@ SELECT count(outbox.publish('s', to_jsonb(n), 'k' || n)) FROM generate_series(1,
 CREATE TABLE account (key text);
 INSERT INTO account SELECT 'k1' FROM generate_series(1, 20);
 CREATE TABLE batch (delivery_id uuid);
+CREATE FUNCTION leased() RETURNS SETOF outbox.message LANGUAGE sql AS $$ SELECT * FROM outbox.lease('s') $$;
 
 -- What ack() without ids says after the statement has leased 20 events.  All is then undone.
 CREATE FUNCTION ack_after(statement text) RETURNS text LANGUAGE plpgsql AS $$
@@ -29,6 +30,10 @@ SELECT ack_after(btrim(line, E'\t')), btrim(line, E'\t') FROM string_to_table(bt
 	SELECT delivery_id FROM $events GROUP BY delivery_id, key HAVING min(key) = 'k1'
 	SELECT delivery_id INTO d FROM $events
 	SELECT (WITH b AS (SELECT * FROM $events) SELECT delivery_id FROM b LIMIT 1)
+	SELECT delivery_id FROM leased() LIMIT 1
+	FOR d IN SELECT delivery_id FROM outbox.lease('s', 5) LOOP EXIT; END LOOP
+	SELECT delivery_id FROM leased()
+	FOR d IN SELECT delivery_id FROM $events LOOP END LOOP
 	SELECT delivery_id FROM $events
 	SELECT delivery_id FROM $events ORDER BY payload LIMIT 20
 	SELECT delivery_id FROM $events WHERE key <> 'k77'

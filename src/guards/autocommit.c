@@ -74,6 +74,13 @@ plan_may_write(PlanState *node, void *consume)
 		   planstate_tree_walker(node, plan_may_write, consume);
 }
 
+bool
+only_returns_to_caller(const QueryDesc *query, Oid function)
+{
+	return (query->dest->mydest == DestSQLFunction || query->dest->mydest == DestTuplestore) && is_inside_routine() &&
+		   !(OidIsValid(function) && plan_may_write(query->planstate, &function));
+}
+
 void
 autocommit_check(const QueryDesc *query, Oid consume)
 {

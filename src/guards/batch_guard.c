@@ -11,7 +11,10 @@
  *    (row_flow.c).  If not, consume() is an error, and a lease is marked so
  *    that it can be acknowledged only by ids.  If it is too late for that, the
  *    ack is undone by an error.
- * 5. A savepoint can swallow the error of step 4 and keep the batch.  So a
+ * 5. If the rows became a function's result, step 4 is repeated for the query
+ *    that called the function.  That is the next one to end of those that
+ *    began before the rows were passed on.
+ * 6. A savepoint can swallow the error of step 4 and keep the batch.  So a
  *    transaction cannot commit with a consumed batch that has not passed.
  */
 #include "postgres.h"
@@ -41,16 +44,20 @@
  */
 #define TAKES_THEM_ALL COERCE_SQL_SYNTAX
 
-/* A running query whose plan has a call.  It lives in the query's own memory. */
+/* A running query that has a call, or that runs while rows are being passed on.  It lives in the query's memory. */
 typedef struct WatchedQuery
 {
 	dlist_node link;
 	MemoryContextCallback on_free;
 	QueryDesc *query;
 	const EState *state;
+	uint64 began_at; /* by query_clock; 0 if it was already running */
+	uint64 fetched;
 	bool ran_to_end;
-	bool skipped_rows; /* by MOVE, or by FETCH with a position */
-	bool held_rows;	   /* a commit put rows aside that had not been fetched */
+	bool feeds_function; /* its rows become a function's result */
+	bool fetched_ahead;	 /* a loop's last fetch got several rows, and it may have seen only the first */
+	bool skipped_rows;	 /* by MOVE, or by FETCH with a position */
+	bool held_rows;		 /* a commit put rows aside that had not been fetched */
 } WatchedQuery;
 
 /* What one call in a query has returned.  A lateral call returns a batch for each row that drives it. */
@@ -58,10 +65,12 @@ typedef struct Returned
 {
 	const WatchedQuery *watched; /* NULL once the query is gone */
 	const ExprContext *source;
+	uint64 passed_on_at; /* by query_clock, once the rows are a function's result; until then 0 */
 	SubTransactionId subtransaction;
 	int64 count;
 	List *leases;	  /* their delivery ids; NIL for consume() */
 	bool acked_whole; /* one of those was acknowledged without ids while the query was still open */
+	bool refused;	  /* its check has raised an error */
 } Returned;
 
 static ExecutorStart_hook_type next_start;
@@ -76,6 +85,9 @@ static dlist_head watched_queries = DLIST_STATIC_INIT(watched_queries);
 
 /* The Returned that have yet to pass, in TopTransactionContext. */
 static List *unchecked;
+
+/* Counts the watched queries as they begin. */
+static uint64 query_clock;
 
 /* The planner asks for a call's number of rows once it has merged the subqueries and views around the call. */
 static void
@@ -161,34 +173,69 @@ stop_watching(void *arg)
 	}
 }
 
+static WatchedQuery *
+start_watching(QueryDesc *query, uint64 began_at)
+{
+	MemoryContext memory = query->estate->es_query_cxt;
+	WatchedQuery *watched = MemoryContextAlloc(memory, sizeof(WatchedQuery));
+
+	*watched = (WatchedQuery){
+		.on_free = {stop_watching, watched}, .query = query, .state = query->estate, .began_at = began_at};
+	MemoryContextRegisterResetCallback(memory, &watched->on_free);
+	dlist_push_head(&watched_queries, &watched->link);
+	return watched;
+}
+
+static bool
+rows_are_passed_on(void)
+{
+	ListCell *cell;
+
+	foreach(cell, unchecked)
+	{
+		if (((Returned *) lfirst(cell))->passed_on_at != 0)
+			return true;
+	}
+	return false;
+}
+
 static void
 query_starts(QueryDesc *query, int flags)
 {
 	bool takes_events = plan_takes_events(query->plannedstmt);
-	WatchedQuery *watched;
 
 	if (takes_events)
 		query->instrument_options |= INSTRUMENT_ROWS;
 	next_start(query, flags);
-	if (!takes_events)
-		return;
-	watched = MemoryContextAlloc(query->estate->es_query_cxt, sizeof(WatchedQuery));
-	*watched = (WatchedQuery){.on_free = {stop_watching, watched}, .query = query, .state = query->estate};
-	MemoryContextRegisterResetCallback(query->estate->es_query_cxt, &watched->on_free);
-	dlist_push_head(&watched_queries, &watched->link);
+	if (takes_events || rows_are_passed_on())
+		(void) start_watching(query, ++query_clock);
 }
 
 static void
 query_runs(COMPAT_EXECUTOR_RUN_PARAMETERS)
 {
-	WatchedQuery *watched = find_watched(query->estate);
+	WatchedQuery *watched;
+	uint64 rows;
 
 	next_run(COMPAT_EXECUTOR_RUN_ARGUMENTS);
-	if (watched == NULL || !ScanDirectionIsForward(direction))
-		return;
-	watched->ran_to_end |= count == 0 || query->estate->es_processed < count;
-	if (query->estate->es_processed > 0 && ActivePortal != NULL && ActivePortal->queryDesc == query)
+	watched = find_watched(query->estate);
+	if (watched == NULL && rows_are_passed_on())
 	{
+		watched = start_watching(query, 0);
+		watched->feeds_function = only_returns_to_caller(query, InvalidOid);
+	}
+	if (watched == NULL)
+		return;
+	watched->fetched_ahead = false;
+	if (!ScanDirectionIsForward(direction))
+		return;
+	rows = query->estate->es_processed;
+	watched->fetched += rows;
+	watched->ran_to_end |= count == 0 || rows < count;
+	if (rows > 0 && ActivePortal != NULL && ActivePortal->queryDesc == query)
+	{
+		/* A loop pins its cursor.  One that is not left early ends with a fetch that gets nothing. */
+		watched->fetched_ahead = ActivePortal->portalPinned && rows > 1;
 		watched->skipped_rows |= query->dest->mydest == DestNone;
 		watched->held_rows |= ActivePortal->holdStore != NULL;
 	}
@@ -207,7 +254,7 @@ find_or_add_returned(const WatchedQuery *watched, const ExprContext *source)
 			return returned;
 	}
 	returned = palloc(sizeof(Returned));
-	*returned = (Returned){watched, source, GetCurrentSubTransactionId()};
+	*returned = (Returned){.watched = watched, .source = source, .subtransaction = GetCurrentSubTransactionId()};
 	unchecked = lappend(unchecked, returned);
 	return returned;
 }
@@ -216,7 +263,7 @@ static void
 batch_returned(FunctionCallInfo fcinfo, const pg_uuid_t *delivery_id, bool is_lease)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const WatchedQuery *watched = find_watched(result->econtext->ecxt_estate);
+	WatchedQuery *watched = find_watched(result->econtext->ecxt_estate);
 	MemoryContext caller;
 	Returned *returned;
 
@@ -227,6 +274,7 @@ batch_returned(FunctionCallInfo fcinfo, const pg_uuid_t *delivery_id, bool is_le
 	if (delivery_id == NULL || castNode(FuncExpr, fcinfo->flinfo->fn_expr)->funcformat == TAKES_THEM_ALL)
 		return;
 
+	watched->feeds_function = only_returns_to_caller(watched->query, fcinfo->flinfo->fn_oid);
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	returned = find_or_add_returned(watched, result->econtext);
 	returned->count += tuplestore_tuple_count(result->setResult);
@@ -258,14 +306,35 @@ report_unfetched(const Returned *returned)
 			 errmsg("not all events that outbox.consume() took were fetched"),
 			 errdetail("It took %lld, and all of them would be done when the transaction commits.",
 					   (long long) returned->count),
-			 errhint("Fetch every row, or take fewer with max_events. To take them all and use only some, "
-					 "write " TAKE_THEM_ALL ".")));
+			 errhint("Fetch every row and leave no loop early, or take fewer with max_events. To take them all and "
+					 "use only some, write " TAKE_THEM_ALL "%s.",
+					 returned->passed_on_at != 0 ? " in the function that returns them" : "")));
+}
+
+static RowFate
+fate_in(const WatchedQuery *watched, const Returned *returned)
+{
+	PlanState *plan = watched->query->planstate;
+	bool cut_short = !watched->ran_to_end;
+	RowFate fate;
+
+	if (returned->passed_on_at != 0)
+		fate = fate_of_passed_rows(plan, returned->count > Max(cut_short ? (int64) watched->fetched : 0, 1), cut_short);
+	else
+	{
+		fate = fate_of_rows(plan, returned->source, returned->count, cut_short);
+
+		/* The shape of a query over consume() hides nothing, so one that ran to its end has passed on every row. */
+		if (fate == ROWS_HIDDEN && returned->leases == NIL && !cut_short)
+			fate = ROWS_RETURNED;
+	}
+	return fate == ROWS_RETURNED && (watched->skipped_rows || watched->fetched_ahead) ? ROWS_HIDDEN : fate;
 }
 
 static void
-check_consumed(const WatchedQuery *watched, const Returned *returned)
+check_consumed(const WatchedQuery *watched, const Returned *returned, RowFate fate)
 {
-	if (watched->held_rows)
+	if (watched->held_rows && (returned->passed_on_at == 0 || fate != ROWS_USED))
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 				 errmsg("cannot commit before all events that outbox.consume() took are fetched"),
@@ -273,21 +342,15 @@ check_consumed(const WatchedQuery *watched, const Returned *returned)
 						   (long long) returned->count),
 				 errhint("Commit after the loop over the batch. To commit each event, take them with "
 						 "max_events => 1.")));
-
-	/* The query's shape hides nothing, so one that ran to its end has passed on every row. */
-	if (watched->skipped_rows ||
-		(!watched->ran_to_end && rows_were_hidden(watched->query->planstate, returned->source, returned->count, true)))
+	if (fate == ROWS_HIDDEN)
 		report_unfetched(returned);
 }
 
 static void
-check_leased(const WatchedQuery *watched, const Returned *returned)
+mark_leases(const Returned *returned)
 {
 	ListCell *cell;
 
-	if (!watched->skipped_rows &&
-		!rows_were_hidden(watched->query->planstate, returned->source, returned->count, !watched->ran_to_end))
-		return;
 	if (returned->acked_whole)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
@@ -308,16 +371,33 @@ query_ends(QueryDesc *query)
 {
 	const WatchedQuery *watched = find_watched(query->estate);
 
+	/* The library was loaded while this query ran, so nothing is known of its fetches. */
+	if (watched == NULL && rows_are_passed_on())
+		watched = start_watching(query, 0);
+
 	for (int i = list_length(unchecked) - 1; watched != NULL && i >= 0; i--)
 	{
 		Returned *returned = list_nth(unchecked, i);
+		RowFate fate;
 
-		if (returned->watched != watched)
+		if (returned->refused ||
+			(returned->passed_on_at != 0 ? watched->began_at > returned->passed_on_at : returned->watched != watched))
 			continue;
+		fate = fate_in(watched, returned);
+
+		returned->refused = true;
 		if (returned->leases == NIL)
-			check_consumed(watched, returned);
-		else
-			check_leased(watched, returned);
+			check_consumed(watched, returned, fate);
+		else if (fate == ROWS_HIDDEN)
+			mark_leases(returned);
+		returned->refused = false;
+
+		if (fate == ROWS_RETURNED && watched->feeds_function && watched->fetched > 0)
+		{
+			returned->passed_on_at = query_clock;
+			returned->count = (int64) watched->fetched;
+			continue;
+		}
 		unchecked = list_delete_nth_cell(unchecked, i);
 		list_free_deep(returned->leases);
 		pfree(returned);
@@ -351,8 +431,10 @@ transaction_ends(XactEvent event, void *arg)
 	}
 	foreach(cell, unchecked)
 	{
-		if (((Returned *) lfirst(cell))->leases == NIL)
-			report_unfetched(lfirst(cell));
+		const Returned *returned = lfirst(cell);
+
+		if (returned->leases == NIL && (returned->passed_on_at == 0 || returned->refused))
+			report_unfetched(returned);
 	}
 }
 
