@@ -153,4 +153,25 @@ $brake->quit;
 is($client->finish_sqlstate, 'OB003', 'a claim reads the horizon after its probe');
 $client->quit;
 
+sql($node, <<'SQL');
+CREATE TABLE turned_away (id int PRIMARY KEY, request text, amount int);
+INSERT INTO turned_away VALUES (1, 'first', 1);
+SELECT outbox.deduplicate('turned_away', 'request', '{amount}');
+SQL
+
+# How many rows a request stores after its first attempt was turned away.
+sub stored_by_retry
+{
+	my ($id, $disabled) = @_;
+
+	return sql($node, <<"SQL");
+SET outbox.test_disable = '$disabled';
+INSERT INTO turned_away VALUES (1, '$id', 1) ON CONFLICT DO NOTHING;
+INSERT INTO turned_away VALUES ($id, '$id', 1);
+SELECT count(*) FROM turned_away WHERE request = '$id';
+SQL
+}
+is(stored_by_retry(2, ''),               1, 'a row that never arrived leaves no key');
+is(stored_by_retry(3, 'unarrived_keys'), 0, 'if the key stayed, the retry would be lost');
+
 done_testing();

@@ -61,6 +61,12 @@ subtest 'the second call waits for the first transaction' => sub {
 	await_block($second);
 	$first->query('COMMIT');
 	is($second->finish_sqlstate, 'OB001', 'params are compared after the wait');
+
+	$first->query('BEGIN; ' . call('try', 'no wait'));
+	$second->start(q{SET outbox.test_disable = 'row_wait'; } . call('try', 'no wait') . '; RESET outbox.test_disable');
+	await_block($second);
+	$first->query('ROLLBACK');
+	is($second->finish, 'repeat', 'without the wait, a Try counts as the repeat of one that is rolled back');
 };
 
 subtest 'Try and Cancel both find no row' => sub {
