@@ -214,6 +214,7 @@ subtest 'a purge' => sub {
 		sql($node, 'CALL outbox.maintain()');
 		$operator->query('ROLLBACK');
 		is($operator->query($stored), 'a1', "stands back from $name");
+		is($operator->query('SELECT count(*) FROM outbox.maintenance_failure'), 0, 'without running into its row');
 
 		$other->query('SELECT pg_advisory_lock(1)');
 		$worker->start('CALL outbox.maintain()');
