@@ -8,6 +8,7 @@
 #include "core/lock.h"
 #include "core/names.h"
 #include "core/transaction.h"
+#include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/resowner.h"
 
@@ -83,6 +84,9 @@ acquire_or_time_out(void *arg)
 	(void) set_config_option("lock_timeout", psprintf("%d", lock->milliseconds), PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
 	(void) LockAcquire(&lock->tag, lock->mode, false, false);
+
+	/* The timer can go off just as the lock is granted, and its error must not come after the subtransaction. */
+	CHECK_FOR_INTERRUPTS();
 }
 
 bool

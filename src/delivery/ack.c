@@ -199,7 +199,7 @@ PG_FUNCTION_INFO_V1(outbox_release_some);
 Datum
 outbox_release_some(PG_FUNCTION_ARGS)
 {
-	return hand_back_by_ids(fcinfo, "release", (HandBack){0});
+	return hand_back_by_ids(fcinfo, "release", (HandBack){.by_id = true});
 }
 
 PG_FUNCTION_INFO_V1(outbox_release);

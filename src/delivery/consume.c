@@ -38,6 +38,7 @@ outbox_consume(PG_FUNCTION_ARGS)
 	TakeRequest request = {.subscription = arg_name(fcinfo, 0, "subscription")};
 
 	request.max_events = arg_positive(fcinfo, 1, "max_events");
+	request.for_statement = true;
 	return return_batch(fcinfo, "consume", &request);
 }
 

@@ -78,15 +78,16 @@ find_leased(Delivery *delivery, int32 lane, bool by_id)
 		delivery->lease = lease_lock(delivery->id, true, by_id);
 	}
 
+	/* A lease that expires in parts is still there, and is lost all the same. */
+	if ((delivery->lease == NULL || delivery->lease->until <= GetCurrentTimestamp()) && lease_was_lost(delivery->id))
+		report_lost(delivery->id, "its lease expired and its events were taken again, or a seek voided it",
+					"Drop the batch. If the work takes this long, lease for longer or call outbox.extend().");
 	if (delivery->lease != NULL)
 	{
 		delivery->batch = &delivery->lease->batch;
 		delivery->end = delivery->batch->count;
 		delivery->finished = !lease_is_open(delivery->lease);
 	}
-	else if (lease_was_lost(delivery->id))
-		report_lost(delivery->id, "its lease expired and its events were taken again, or a seek voided it",
-					"Drop the batch. If the work takes this long, lease for longer or call outbox.extend().");
 	else
 		subscription_unshare(delivery->subscription->name);
 }

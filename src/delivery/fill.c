@@ -62,7 +62,7 @@ look_at_clock(Filler *filler)
 static inline void
 count_passed(Filler *filler)
 {
-	filler->fill->passed++;
+	filler->fill->stopped_early |= ++filler->fill->passed >= filler->fill->bound;
 	filler->lane->changed = true;
 	if (++filler->steps % EVENTS_BETWEEN_CLOCKS == 0)
 		look_at_clock(filler);
@@ -186,7 +186,7 @@ take_due(Filler *filler, int64 share)
 		{
 			int64 met_changing = filler->fill->met_changing;
 
-			if (parked_is_retry(&row) && retries >= share)
+			if (parked_comes_again(&row) && retries >= share)
 				break;
 			if (!take_queue(filler, row))
 			{
@@ -196,7 +196,7 @@ take_due(Filler *filler, int64 share)
 				/* It goes behind the rows that are due, so that they do not wait for that transaction too. */
 				parked_time_head(lane, &row);
 			}
-			if (parked_is_retry(&row))
+			if (parked_comes_again(&row))
 				retries += filler->outgoing->batch.count - before;
 		}
 		if (filler->outgoing->batch.count == before)

@@ -22,7 +22,7 @@ typedef struct Fill
 	bool for_lease;		  /* otherwise the events are worked on under that snapshot */
 	bool committed_only;  /* leave this transaction's own events */
 	TimestampTz deadline; /* DT_NOEND for none */
-	int64 bound;		  /* on the index entries examined */
+	int64 bound;		  /* on the index entries examined, and on the events passed */
 
 	int64 examined;		/* entries of the log's index */
 	int64 passed;		/* events that were stored because they cannot be delivered yet */

@@ -12,6 +12,7 @@
 #include "core/sql.h"
 #include "delivery/hand_back.h"
 #include "delivery/parked.h"
+#include "utils/snapmgr.h"
 
 /* A backoff is shortened by up to this part of it, so that events that failed together drift apart. */
 #define JITTER 0.2
@@ -20,7 +21,8 @@
 #define EXPIRED_AT_ONCE 5000
 
 #define LOST_LEASE_MEMORY (7 * USECS_PER_DAY)
-#define LOST_LEASES_AT_ONCE 1000
+#define FINISHED_LEASE_MEMORY (10 * USECS_PER_MINUTE)
+#define PURGED_AT_ONCE 1000
 
 static int64
 backoff_after(const Subscription *subscription, int32 attempts)
@@ -48,9 +50,9 @@ to_parked(const Subscription *subscription, const BatchItem *item, const HandBac
 	{
 		row.failure.error = how->error;
 		row.failure.failed_at = how->given_up_at != 0 ? how->given_up_at : now;
-		if (row.failure.first_failed_at == 0)
-			row.failure.first_failed_at = row.failure.failed_at;
 	}
+	if (row.failure.first_failed_at == 0)
+		row.failure.first_failed_at = how->by_id ? now : row.failure.failed_at;
 	if (how->failed)
 		row.attempts = Min(item->attempts + 1, MOST_ATTEMPTS);
 	if (how->given_up_at != 0 || (how->failed && row.attempts >= subscription->max_attempts && !how->spared))
@@ -100,7 +102,7 @@ settle_with_followers(Batch *batch, Selection *selection)
 }
 
 /* Locks the lanes of the selected items in order of number, so that two calls cannot deadlock. */
-static bool
+static void
 lock_lanes(LaneSet *lanes, const Batch *batch, const Selection *selection, bool wait)
 {
 	Selection numbers = {0};
@@ -109,11 +111,7 @@ lock_lanes(LaneSet *lanes, const Batch *batch, const Selection *selection, bool 
 		selection_add(&numbers, lane_of_hash(lanes->subscription, batch->items[selection->items[i]].key_hash));
 	selection_sort(&numbers);
 	for (int i = 0; i < numbers.count; i++)
-	{
-		if (lane_set_get(lanes, numbers.items[i], wait) == NULL)
-			return false;
-	}
-	return true;
+		(void) lane_set_get(lanes, numbers.items[i], wait);
 }
 
 void
@@ -128,7 +126,7 @@ hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *ho
 
 	if (selection->count == 0)
 		return;
-	(void) lock_lanes(lanes, batch, selection, true);
+	lock_lanes(lanes, batch, selection, true);
 	batch_describe(batch);
 	selection_sort(selection);
 	firsts = settle_with_followers(batch, selection);
@@ -174,13 +172,17 @@ hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *ho
 	log_fetcher_end(&fetcher);
 }
 
+/* The worker has lost the whole lease, even if only some of its events are taken yet. */
 static void
-take_back(LaneSet *lanes, Lease *lease, Selection *open, const HandBack *how)
+take_back(LaneSet *lanes, Lease *lease, Selection *selection, const HandBack *how)
 {
-	if (open->count > 0)
+	if (selection->count > 0 && !lease_was_lost(&lease->id))
 		sql_run("INSERT INTO outbox.lost_lease VALUES ($1, clock_timestamp())", SQL_UUID(&lease->id));
-	hand_back(lanes, &lease->batch, open, how);
-	lease_remove(lease);
+	hand_back(lanes, &lease->batch, selection, how);
+	if (lease_is_open(lease))
+		lease_save(lease);
+	else
+		lease_remove(lease);
 }
 
 /*
@@ -190,8 +192,10 @@ take_back(LaneSet *lanes, Lease *lease, Selection *open, const HandBack *how)
 static HandBack
 plan_expiry(const Subscription *subscription, const Lease *lease, const Selection *open)
 {
-	HandBack how = {.failed = true, .spared = open->count > 1, .error = cstring_to_text("the lease expired")};
+	HandBack how = {.failed = true, .error = cstring_to_text("the lease expired")};
 	int32 attempts = 0;
+
+	how.spared = open->count > 1 || lease_was_lost(&lease->id);
 
 	/* The worker may have done the work, and a consumer no longer remembers the ids. */
 	if (lease->until < GetCurrentTimestamp() - retention_default())
@@ -213,29 +217,34 @@ plan_expiry(const Subscription *subscription, const Lease *lease, const Selectio
 }
 
 Lease *
-lease_expire(LaneSet *lanes, const pg_uuid_t *id)
+lease_expire(LaneSet *lanes, const Lease *seen)
 {
-	Lease *lease = lease_lock(id, false, false);
+	Lease *lease = lease_lock(&seen->id, false, false);
+	Selection taken = {0};
 	Selection open;
 	HandBack how;
+	int most;
 
 	if (lease == NULL || lease->until > GetCurrentTimestamp())
 		return NULL;
 	open = batch_select_open(&lease->batch, 0, lease->batch.count);
-	if (!lock_lanes(lanes, &lease->batch, &open, false))
+	if (open.count != batch_select_open(&seen->batch, 0, seen->batch.count).count)
+		return NULL;
+
+	/* After a change of lanes it may span several, and those may never all be free at once. */
+	lock_lanes(lanes, &lease->batch, &open, false);
+
+	/* The last ones, so that what stays in the lease still comes first in its keys. */
+	most = open.count <= 2 * EXPIRED_AT_ONCE ? open.count : EXPIRED_AT_ONCE;
+	for (int i = open.count - 1; i >= 0 && taken.count < most; i--)
+	{
+		if (lanes->lanes[lane_of_hash(lanes->subscription, lease->batch.items[open.items[i]].key_hash)] != NULL)
+			selection_add(&taken, open.items[i]);
+	}
+	if (taken.count == 0)
 		return NULL;
 	how = plan_expiry(lanes->subscription, lease, &open);
-	if (open.count <= 2 * EXPIRED_AT_ONCE)
-		take_back(lanes, lease, &open, &how);
-	else
-	{
-		/* The last ones, so that what stays in the lease still comes first in its keys. */
-		Selection last = {open.items + open.count - EXPIRED_AT_ONCE, EXPIRED_AT_ONCE, EXPIRED_AT_ONCE};
-
-		last.items = memcpy(palloc(sizeof(int) * last.count), last.items, sizeof(int) * last.count);
-		hand_back(lanes, &lease->batch, &last, &how);
-		lease_save(lease);
-	}
+	take_back(lanes, lease, &taken, &how);
 	return lease;
 }
 
@@ -257,12 +266,34 @@ lease_was_lost(const pg_uuid_t *delivery_id)
 	return sql_run_latest("SELECT FROM outbox.lost_lease WHERE delivery_id = $1", SQL_UUID(delivery_id))->count > 0;
 }
 
+/* Newest first, so that open leases which nobody comes to end cannot fill every batch. */
+static bool
+purge_finished_leases(void)
+{
+	SqlResult *old = sql_run("SELECT delivery_id FROM outbox.lease WHERE lease_until < $1"
+							 " ORDER BY lease_until DESC LIMIT $2",
+							 SQL_TIME(GetCurrentTimestamp() - FINISHED_LEASE_MEMORY), SQL_INT4(PURGED_AT_ONCE));
+	int removed = 0;
+
+	for (uint64 i = 0; i < old->count; i++)
+	{
+		Lease *lease = lease_read(sql_uuid(old, i, 0), GetActiveSnapshot());
+
+		if (lease == NULL || lease_is_open(lease) || (lease = lease_lock(&lease->id, false, false)) == NULL)
+			continue;
+		lease_remove(lease);
+		removed++;
+	}
+	return old->count == PURGED_AT_ONCE && removed > 0;
+}
+
 bool
 purge_lost_leases(void)
 {
-	return sql_run("DELETE FROM outbox.lost_lease WHERE delivery_id = ANY (ARRAY("
-				   "SELECT delivery_id FROM outbox.lost_lease WHERE lost_at < $1"
-				   " ORDER BY lost_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
-				   SQL_TIME(GetCurrentTimestamp() - LOST_LEASE_MEMORY), SQL_INT4(LOST_LEASES_AT_ONCE))
-			   ->count == LOST_LEASES_AT_ONCE;
+	SqlResult *purged = sql_run("DELETE FROM outbox.lost_lease WHERE delivery_id = ANY (ARRAY("
+								"SELECT delivery_id FROM outbox.lost_lease WHERE lost_at < $1"
+								" ORDER BY lost_at LIMIT $2 FOR UPDATE SKIP LOCKED))",
+								SQL_TIME(GetCurrentTimestamp() - LOST_LEASE_MEMORY), SQL_INT4(PURGED_AT_ONCE));
+
+	return purge_finished_leases() || purged->count == PURGED_AT_ONCE;
 }

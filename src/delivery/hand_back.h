@@ -16,6 +16,7 @@
 typedef struct HandBack
 {
 	bool failed;			 /* counts an attempt */
+	bool by_id;				 /* the worker chose them, so they take their turn with the retries */
 	bool spared;			 /* but makes no dead letter */
 	TimestampTz given_up_at; /* if not 0, they are dead letters that failed at this time */
 	const text *error;		 /* NULL in a release keeps the error that an event has */
@@ -30,18 +31,18 @@ typedef struct HandBack
 extern void hand_back(LaneSet *lanes, Batch *batch, Selection *selection, const HandBack *how);
 
 /*
- * Hands back the events of a lease whose time is up, and returns the lease as it then is: a very large one may still
- * have some open.  NULL, with nothing done, if it was extended or a lock that this needs is taken.
+ * Hands back the events of a lease whose time is up, and returns the lease as it then is.  Some stay open if it is very
+ * large, or if their lanes are locked.  NULL, with nothing done, if it has changed since it was seen, or is locked.
  */
-extern Lease *lease_expire(LaneSet *lanes, const pg_uuid_t *id);
+extern Lease *lease_expire(LaneSet *lanes, const Lease *seen);
 
 /* Ends a lease at no attempt, for a command that has excluded the workers. */
 extern void lease_void(LaneSet *lanes, const pg_uuid_t *id);
 
-/* Did one of those two end it? */
+/* Did one of those two take events from it? */
 extern bool lease_was_lost(const pg_uuid_t *delivery_id);
 
-/* A maintenance task. */
+/* A maintenance task.  It also removes the finished leases that were kept. */
 extern bool purge_lost_leases(void);
 
 #endif

@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "core/arrays.h"
 #include "core/lock.h"
 #include "core/names.h"
+#include "core/sql.h"
 #include "delivery/columns.h"
 #include "delivery/lane.h"
 #include "delivery/packed.h"
@@ -45,9 +47,6 @@ static TableDef lane_table = {
 	" int8 _int8 bytea bytea int8 timestamptz int8 int8",
 	{"lane_pkey"}};
 
-/* Long enough for a queue of workers to commit in turn, and under the default deadlock_timeout. */
-#define PATIENCE_MS 250
-
 #define lock_mode(consumes) ((consumes) ? AccessExclusiveLock : ExclusiveLock)
 
 /*
@@ -56,6 +55,9 @@ static TableDef lane_table = {
  */
 #define REVISION_HINTS 256
 static int64 revision_hints[REVISION_HINTS];
+
+/* The last transaction that replaced a revision which its own snapshot did not show. */
+static TransactionId replaced_unseen = InvalidTransactionId;
 
 static int64 *
 revision_hint(int32 subscription, int32 number)
@@ -109,13 +111,13 @@ lane_has_other_consumer(int32 subscription, int32 number)
 }
 
 bool
-lane_try_lock(int32 subscription, int32 number, bool consumes, bool patient)
+lane_try_lock(int32 subscription, int32 number, bool consumes, int patience_ms)
 {
 	uint64 id = lane_lock_id(subscription, number);
 
 	return lock_try(LOCK_SPACE_LANE, id, lock_mode(consumes)) ||
-		   (patient && !lane_has_other_consumer(subscription, number) &&
-			lock_acquire_within(LOCK_SPACE_LANE, id, lock_mode(consumes), PATIENCE_MS));
+		   (patience_ms > 0 && !lane_has_other_consumer(subscription, number) &&
+			lock_acquire_within(LOCK_SPACE_LANE, id, lock_mode(consumes), patience_ms));
 }
 
 void
@@ -157,7 +159,7 @@ decode(Lane *lane, StoreScan *scan)
 
 	lane->revision = DatumGetInt64(scan->values[LANE_REVISION]);
 	lane->tid = scan->tuple->t_self;
-	lane->is_recent = store_scan_is_recent(scan);
+	lane->writer = HeapTupleHeaderGetXmin(scan->tuple->t_data);
 	lane->is_foreign = column_int8(scan, LANE_STAMP, 0) != lane->subscription->stamp;
 	lane->cursor = cursor_decode(scan->values[LANE_HIGH_WATER], column_or(scan, LANE_PENDING, 0));
 	lane->former_through = column_int8(scan, LANE_FORMER_THROUGH, 0);
@@ -212,6 +214,14 @@ lane_read(const Subscription *subscription, int32 number, Snapshot snapshot)
 	return lane;
 }
 
+bool
+lane_is_newer_than(const Lane *lane, Snapshot snapshot)
+{
+	if (TransactionIdIsCurrentTransactionId(lane->writer))
+		return replaced_unseen == GetTopTransactionIdIfAny();
+	return TransactionIdIsNormal(lane->writer) && XidInMVCCSnapshot(lane->writer, snapshot);
+}
+
 void
 lane_require_own(const Lane *lane)
 {
@@ -222,6 +232,21 @@ lane_require_own(const Lane *lane)
 				 errdetail("A dump's data was restored into a database that already had subscriptions."),
 				 errhint("Restore the whole dump into an empty database. Or call outbox.unsubscribe(), subscribe again "
 						 "with a start, and outbox.seek() to the time from which it should go on.")));
+}
+
+void
+lane_require_not_displaced(const Lane *lane)
+{
+	if (lane->revision < 0 &&
+		sql_run_latest("SELECT FROM outbox._displaced_lanes WHERE subscription = $1 AND number = $2",
+					   SQL_INT4(lane->subscription->id), SQL_INT4(lane->number))
+				->count > 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("subscription %s may have missed its cursor in a restore", quoted(lane->subscription->name)),
+				 errdetail("A dump's data was restored after it was created, and that dump's subscriptions were not."),
+				 errhint("Restore the whole dump into an empty database. Or call outbox.seek() with the time from "
+						 "which it should go on.")));
 }
 
 int64
@@ -276,6 +301,14 @@ encode_inline_lease(NewRow *row, const InlineLease *lease)
 	column_set(row, LANE_MARKS, array_from_numbers(lease->marks, sizeof(int32), lease->nmarks));
 }
 
+static void
+delete_revision(Store *store, Lane *lane)
+{
+	if (IsolationUsesXactSnapshot() && lane_is_newer_than(lane, GetTransactionSnapshot()))
+		replaced_unseen = GetTopTransactionId();
+	store_delete(store, &lane->tid);
+}
+
 void
 lane_save(Lane *lane)
 {
@@ -317,7 +350,7 @@ lane_save(Lane *lane)
 
 	store_open(&store, &lane_table, RowExclusiveLock);
 	if (ItemPointerIsValid(&lane->tid))
-		store_delete(&store, &lane->tid);
+		delete_revision(&store, lane);
 	lane->tid = store_insert(&store, row.values, row.nulls);
 	store_close(&store);
 	*revision_hint(lane->subscription->id, lane->number) = Max(lane->revision, 0);
@@ -330,7 +363,7 @@ lane_delete(Lane *lane)
 	Store store;
 
 	store_open(&store, &lane_table, RowExclusiveLock);
-	store_delete(&store, &lane->tid);
+	delete_revision(&store, lane);
 	store_close(&store);
 }
 
@@ -346,8 +379,6 @@ read_to_change(const Subscription *subscription, int32 number)
 	Lane *lane = lane_read(subscription, number, SnapshotSelf);
 
 	lane_require_own(lane);
-	if (lane->is_recent)
-		report_concurrent_update();
 	return lane;
 }
 
@@ -368,7 +399,7 @@ lane_set_get(LaneSet *set, int32 number, bool wait)
 		return set->lanes[number];
 	if (wait)
 		lock_acquire(LOCK_SPACE_LANE, lane_lock_id(set->subscription->id, number), lock_mode(false));
-	else if (!lane_try_lock(set->subscription->id, number, false, false))
+	else if (!lane_try_lock(set->subscription->id, number, false, 0))
 		return NULL;
 	set->lanes[number] = read_to_change(set->subscription, number);
 	return set->lanes[number];

@@ -51,10 +51,11 @@ typedef struct Lane
 	int32 number;
 	int64 revision;
 	ItemPointerData tid;
-	Snapshot snapshot; /* that it was read under */
-	bool is_recent;	   /* above READ COMMITTED: changed since the transaction's snapshot */
-	bool is_foreign;   /* a restore brought it here from another subscription */
-	bool changed;	   /* it must be saved */
+	Snapshot snapshot;		/* that it was read under */
+	TransactionId writer;	/* of this revision; frozen if it is visible to all */
+	Snapshot work_snapshot; /* if set, an answer to a lease counts only once this shows it */
+	bool is_foreign;		/* a restore brought it here from another subscription */
+	bool changed;			/* it must be saved */
 
 	Cursor cursor;
 	int64 former_through;	 /* up to here, former cursors and discarded events apply too; 0 for none */
@@ -107,17 +108,23 @@ extern bool lane_scan_due(const Lane *lane, DueMark mark, StoreScan *scan, Store
 
 /*
  * The lane's lock, for a call that takes events.  A consumer keeps it while it works, and so takes it in a mode of its
- * own.  With "patient", this waits a short while for any holder but a consumer, since those are about to commit.
+ * own.  This waits up to that long for any holder but a consumer, since those are about to commit.
  */
-extern bool lane_try_lock(int32 subscription, int32 number, bool consumes, bool patient);
+extern bool lane_try_lock(int32 subscription, int32 number, bool consumes, int patience_ms);
 extern void lane_unlock(int32 subscription, int32 number, bool consumes);
 extern bool lane_has_other_consumer(int32 subscription, int32 number);
 
 /* Under the lock, use SnapshotSelf.  Raises 42704 if the subscription has gone. */
 extern Lane *lane_read(const Subscription *subscription, int32 number, Snapshot snapshot);
 
+/* Has another transaction changed the lane since that snapshot was taken? */
+extern bool lane_is_newer_than(const Lane *lane, Snapshot snapshot);
+
 /* Raises 55000 for a lane that is foreign. */
 extern void lane_require_own(const Lane *lane);
+
+/* Raises 55000 if the lane was never saved since it was made, and a restore may have meant another to be there. */
+extern void lane_require_not_displaced(const Lane *lane);
 
 /* The highest position at or below which the cursor has nothing left to read. */
 extern int64 lane_read_through(const Lane *lane);
@@ -136,7 +143,7 @@ extern LaneSet lane_set_empty(const Subscription *subscription);
 /* Every lane, for a command that has excluded the workers. */
 extern LaneSet lane_set_all(const Subscription *subscription);
 
-/* Locks and reads the lane unless the set has it.  Without "wait", NULL if it is busy.  May raise 40001. */
+/* Locks and reads the lane unless the set has it.  Without "wait", NULL if it is busy. */
 extern Lane *lane_set_get(LaneSet *set, int32 number, bool wait);
 
 /* Saves those that have changed. */

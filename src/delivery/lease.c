@@ -393,34 +393,45 @@ lease_move_out_of_lane(Lane *lane)
 	lane->inline_lease = NULL;
 }
 
-/* Reads the leases, and keeps in the array only the ids of those that exist. */
+/* Answers go on while the lane is locked, so SnapshotSelf could miss a row between two versions. */
+static Snapshot
+register_snapshot_for_leases(const Lane *lane)
+{
+	Snapshot snapshot;
+
+	if (lane_is_dry_run(lane))
+		return RegisterSnapshot(lane->snapshot);
+	CommandCounterIncrement();
+	if (lane->work_snapshot == NULL)
+		return RegisterSnapshot(GetLatestSnapshot());
+	PushCopiedSnapshot(lane->work_snapshot);
+	UpdateActiveSnapshotCommandId();
+	snapshot = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return snapshot;
+}
+
+/* Reads the open leases, and keeps only their ids in the array. */
 static List *
 read_leases(const Lane *lane, int64 *short_ids, int *count)
 {
-	Snapshot snapshot = lane->snapshot;
+	Snapshot snapshot;
 	List *leases = NIL;
 
 	if (*count == 0)
 		return NIL;
-
-	/* Answers go on while the lane is locked, so SnapshotSelf could miss a row between two versions. */
-	if (!lane_is_dry_run(lane))
-	{
-		CommandCounterIncrement();
-		snapshot = RegisterSnapshot(GetLatestSnapshot());
-	}
+	snapshot = register_snapshot_for_leases(lane);
 	for (int i = 0; i < *count; i++)
 	{
 		pg_uuid_t id = delivery_id_expand(lane->subscription->id, short_ids[i]);
 		Lease *lease = lease_read(&id, snapshot);
 
-		if (lease == NULL)
+		if (lease == NULL || !lease_is_open(lease))
 			continue;
 		short_ids[list_length(leases)] = short_ids[i];
 		leases = lappend(leases, lease);
 	}
-	if (!lane_is_dry_run(lane))
-		UnregisterSnapshot(snapshot);
+	UnregisterSnapshot(snapshot);
 	*count = list_length(leases);
 	return leases;
 }

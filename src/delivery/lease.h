@@ -25,7 +25,7 @@ typedef struct Lease
 	struct LeasePart *parts;
 } Lease;
 
-/* One that is finished stays for a while if it has items ITEM_BEHIND, so that acking those can be refused. */
+/* One that is finished is left for maintenance if it has items ITEM_BEHIND, so that acking those can be refused. */
 #define lease_is_open(lease) batch_has(&(lease)->batch, ITEM_OPEN)
 
 /* Stores a new lease, and lists it in the lane. */
@@ -51,7 +51,7 @@ extern void lease_mark_rows_hidden(const pg_uuid_t *delivery_id);
 /* Moves a lease of release 0.1.0, if the lane has one, from its row to outbox.lease.  It needs the lane's lock. */
 extern void lease_move_out_of_lane(Lane *lane);
 
-/* The lane's leases, finished ones too.  It drops from the lane's list those that no longer exist. */
+/* The lane's open leases.  It drops the others from the lane's list. */
 extern List *leases_of_lane(Lane *lane);
 
 /* The same for several lanes of a subscription, each lease once.  Those that are NULL are left out. */

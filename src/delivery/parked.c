@@ -328,8 +328,7 @@ parked_time_head(Lane *lane, Parked *row)
 void
 parked_make_head(Lane *lane, Parked *row)
 {
-	if (!parked_is_retry(row) && row->batch_limit == 0 && row->not_before <= GetCurrentTimestamp() &&
-		lane->heads.count < MAX_LISTED_HEADS)
+	if (parked_is_plain(row, GetCurrentTimestamp()) && lane->heads.count < MAX_LISTED_HEADS)
 		parked_list_head(lane, row);
 	else if (row->not_before != DEAD || !ItemPointerIsValid(&row->tid))
 		parked_time_head(lane, row);

@@ -45,13 +45,14 @@ typedef struct Parked
 } Parked;
 
 #define parked_is_retry(row) ((row)->attempts > 0 || (row)->failure.failed_at != 0)
+#define parked_comes_again(row) ((row)->attempts > 0 || (row)->failure.first_failed_at != 0)
 #define parked_is_leased(row) ((row)->held_key == NULL && !(row)->has_due_at)
 
 /* May it be a run, or part of one? */
 static inline bool
 parked_is_plain(const Parked *row, TimestampTz now)
 {
-	return row->attempts == 0 && row->failure.first_failed_at == 0 && row->batch_limit == 0 && row->not_before <= now;
+	return !parked_comes_again(row) && row->batch_limit == 0 && row->not_before <= now;
 }
 
 /* By the hash's high bits, since the keys of one lane have much the same low ones. */

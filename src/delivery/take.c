@@ -11,6 +11,7 @@
 #include "core/testing.h"
 #include "delivery/consumed.h"
 #include "delivery/delivery_id.h"
+#include "delivery/early_unlock.h"
 #include "delivery/fill.h"
 #include "delivery/hand_back.h"
 #include "delivery/lease_limit.h"
@@ -27,6 +28,9 @@
 /* A read stops and keeps its place after this long, or after a quarter of statement_timeout. */
 #define LONGEST_READ_MS 500
 
+/* Long enough for a queue of workers to commit in turn, and under the default deadlock_timeout. */
+#define PATIENCE_MS 250
+
 #define ROTATIONS 64
 
 typedef struct Taker
@@ -35,6 +39,7 @@ typedef struct Taker
 	const Subscription *subscription;
 	bool consumes;
 	Snapshot snapshot;
+	Snapshot work_snapshot; /* that the caller will work under, or NULL if it will take a later one */
 	LogExtent extent;
 	TimestampTz deadline;
 	int64 worth_saving;
@@ -48,16 +53,9 @@ typedef struct Taker
 	bool met_recent_lane;
 } Taker;
 
-/* The leases of a lane, as a read finds them. */
-typedef struct LaneLeases
-{
-	List *open;
-	List *finished;
-} LaneLeases;
-
-/* Ends the leases whose time is up, or as many as it can before the deadline.  True if there were any. */
+/* Lists the open leases, after ending as many expired ones as it can before the deadline.  True if it ended any. */
 static bool
-review_leases(Taker *taker, Lane *lane, LaneLeases *leases)
+review_leases(Taker *taker, Lane *lane, List **open)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	LaneSet lanes = {0};
@@ -70,21 +68,19 @@ review_leases(Taker *taker, Lane *lane, LaneLeases *leases)
 		Lease *lease = lfirst(cell);
 		Lease *rest;
 
-		if (!lease_is_open(lease))
-			leases->finished = lappend(leases->finished, lease);
 		while (lease->until <= now && lease_is_open(lease) && !taker->out_of_time)
 		{
 			if (lanes.lanes == NULL)
 				lanes = lane_set_empty(lane->subscription);
 			lanes.lanes[lane->number] = lane;
-			if ((rest = lease_expire(&lanes, &lease->id)) == NULL)
+			if ((rest = lease_expire(&lanes, lease)) == NULL)
 				break;
 			lease = rest;
 			expired = true;
 			taker->out_of_time = GetCurrentTimestamp() >= taker->deadline;
 		}
 		if (lease_is_open(lease))
-			leases->open = lappend(leases->open, lease);
+			*open = lappend(*open, lease);
 	}
 	if (expired)
 	{
@@ -93,20 +89,6 @@ review_leases(Taker *taker, Lane *lane, LaneLeases *leases)
 		lane->changed = true;
 	}
 	return expired;
-}
-
-static void
-remove_finished(const List *finished)
-{
-	const ListCell *cell;
-
-	foreach(cell, finished)
-	{
-		Lease *lease = lease_lock(&((const Lease *) lfirst(cell))->id, false, false);
-
-		if (lease != NULL)
-			lease_remove(lease);
-	}
 }
 
 static void
@@ -134,7 +116,7 @@ read_lane(Taker *taker, Lane *lane)
 	const TakeRequest *request = taker->request;
 	Outgoing outgoing = {request->max_events, request->messages, request->message_type, &taker->delivery_id};
 	Fill fill = {.lane = lane, .outgoing = &outgoing, .snapshot = taker->snapshot, .extent = taker->extent};
-	LaneLeases leases = {0};
+	List *leases = NIL;
 
 	lane_require_own(lane);
 	if (lane->cursor.high_water > taker->extent.last)
@@ -144,12 +126,12 @@ read_lane(Taker *taker, Lane *lane)
 	if (review_leases(taker, lane, &leases))
 		taker->permit_refused = false;
 	if (!taker->consumes && !taker->permit_refused)
-		taker->permit_refused = !lease_permit_request(&taker->permit, lane, list_length(leases.open));
+		taker->permit_refused = !lease_permit_request(&taker->permit, lane, list_length(leases));
 	if (taker->permit_refused || taker->out_of_time)
 		return;
 
 	taker->delivery_id = delivery_id_make((DeliveryAddress){taker->subscription->id, lane->number, !taker->consumes});
-	fill.leases = leases.open;
+	fill.leases = leases;
 	fill.for_lease = !taker->consumes;
 	fill.committed_only = !taker->consumes && !database_is_for_tests();
 	fill.deadline = taker->deadline;
@@ -157,10 +139,7 @@ read_lane(Taker *taker, Lane *lane)
 	fill_batch(&fill);
 
 	if (outgoing.batch.count > 0)
-	{
 		hand_over(taker, lane, &outgoing);
-		remove_finished(leases.finished);
-	}
 	else if (fill.examined >= taker->worth_saving || fill.stopped_early)
 	{
 		lane->changed = true;
@@ -180,27 +159,39 @@ look_at_log(Taker *taker)
 
 /* False if the lane is locked. */
 static bool
-take_from_lane(Taker *taker, int32 number, bool patient)
+take_from_lane(Taker *taker, int32 number, int patience_ms)
 {
 	Lane *lane;
 
 	CHECK_FOR_INTERRUPTS();
-	if (!lane_try_lock(taker->subscription->id, number, taker->consumes, patient))
+	if (!lane_try_lock(taker->subscription->id, number, taker->consumes, patience_ms))
 		return false;
-	if (patient)
+	if (patience_ms > 0)
 		look_at_log(taker);
 	lane = lane_read(taker->subscription, number, SnapshotSelf);
-	if (lane->is_recent)
+
+	/* Whoever works on an event must see the work on the earlier events of its key. */
+	lane->work_snapshot = taker->work_snapshot;
+	if (lane->work_snapshot != NULL && lane_is_newer_than(lane, lane->work_snapshot))
 		taker->met_recent_lane = true;
 	else
 		read_lane(taker, lane);
 
 	taker->wrote |= lane->changed;
 	if (lane->changed)
+	{
+		lane_require_not_displaced(lane);
 		lane_save(lane);
+	}
 	else
 		lane_unlock(taker->subscription->id, number, taker->consumes);
 	return true;
+}
+
+static int
+within_timeout(int milliseconds)
+{
+	return StatementTimeout > 0 ? Min(StatementTimeout / 4, milliseconds) : milliseconds;
 }
 
 /* Where this backend starts looking: after the lane that it took last, so that none starves. */
@@ -227,13 +218,13 @@ take_from_any_lane(Taker *taker)
 	{
 		int32 number = (int32) (++*rotation % subscription->nlanes);
 
-		if (!take_from_lane(taker, number, false) && busy < 0 && !lane_has_other_consumer(subscription->id, number))
+		if (!take_from_lane(taker, number, 0) && busy < 0 && !lane_has_other_consumer(subscription->id, number))
 			busy = number;
 	}
 
 	/* Not while this call holds other lanes, for which that lane's holder might be waiting. */
 	if (busy >= 0 && !taker->wrote && !taker->out_of_time)
-		(void) take_from_lane(taker, busy, true);
+		(void) take_from_lane(taker, busy, within_timeout(PATIENCE_MS));
 	UnregisterSnapshot(taker->snapshot);
 }
 
@@ -241,8 +232,9 @@ bool
 take_batch(const TakeRequest *request, pg_uuid_t *delivery_id)
 {
 	const text *name = request->subscription;
-	int longest = StatementTimeout > 0 ? Min(StatementTimeout / 4, LONGEST_READ_MS) : LONGEST_READ_MS;
+	int longest = within_timeout(LONGEST_READ_MS);
 	Taker taker = {.request = request, .consumes = request->lease == 0};
+	bool had_written = TransactionIdIsValid(GetTopTransactionIdIfAny());
 	bool shared;
 
 	TEST_POINT("before_take");
@@ -250,6 +242,8 @@ take_batch(const TakeRequest *request, pg_uuid_t *delivery_id)
 	taker.subscription = request->internal ? subscription_find(name) : subscription_require(name, NULL);
 	taker.deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TEST_DISABLED("read_time") ? 0 : longest);
 	taker.worth_saving = IsTransactionBlock() ? WORTH_SAVING_IN_BLOCK : WORTH_SAVING;
+	if (request->for_statement || (IsolationUsesXactSnapshot() && (taker.consumes || IsTransactionBlock())))
+		taker.work_snapshot = GetActiveSnapshot();
 	if (shared && taker.subscription != NULL && !taker.subscription->paused)
 		take_from_any_lane(&taker);
 
@@ -257,8 +251,10 @@ take_batch(const TakeRequest *request, pg_uuid_t *delivery_id)
 		lease_permit_return(&taker.permit);
 	if (shared && !taker.wrote)
 		subscription_unshare(name);
-	if (!taker.found && taker.met_recent_lane)
+	if (!taker.found && taker.met_recent_lane && IsolationUsesXactSnapshot())
 		report_concurrent_update();
+	if (taker.wrote && !taker.consumes && !had_written)
+		early_unlock_allow();
 	*delivery_id = taker.delivery_id;
 	return taker.found;
 }

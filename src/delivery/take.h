@@ -13,7 +13,8 @@ typedef struct TakeRequest
 	const text *subscription;
 	bool internal; /* it is one of the extension's own */
 	int max_events;
-	int64 lease; /* microseconds; 0 consumes the batch in this transaction */
+	int64 lease;		/* microseconds; 0 consumes the batch in this transaction */
+	bool for_statement; /* the calling statement works on the batch, so under that statement's snapshot */
 
 	/* Gets a row of type outbox.message for each event. */
 	Tuplestorestate *messages;

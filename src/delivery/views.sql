@@ -64,6 +64,16 @@ COMMENT ON VIEW outbox.event_retention IS 'a row for each pattern: how long its 
 
 GRANT SELECT ON outbox.subscriptions, outbox.failures, outbox.dead_letters, outbox.event_retention TO PUBLIC;
 
+-- A restore of data alone cannot create a subscription whose name is taken, and leaves that one's lanes without an owner.
+-- The subscription that has the name would then get all retained events again.
+CREATE VIEW outbox._displaced_lanes AS
+SELECT subscription, number
+FROM outbox.lane
+WHERE revision < 0 AND age(xmin) > (
+	SELECT min(age(l.xmin)) FROM outbox.lane l
+	WHERE l.number = 0 AND age(l.xmin) >= 0 AND NOT EXISTS (SELECT FROM outbox.subscription WHERE id = l.subscription));
+COMMENT ON VIEW outbox._displaced_lanes IS 'internal: unread lanes that are older than a restored lane with no owner';
+
 CREATE VIEW outbox._delivery_health (name, ok, detail, hint) AS
 WITH owed AS MATERIALIZED (
 	SELECT name, backlog, date_trunc('second', oldest_age) AS age, dead,
@@ -112,11 +122,12 @@ SELECT 'idle_subscription', count(*) = 0,
 FROM owed WHERE is_idle
 UNION ALL
 SELECT 'restored_cursors', count(*) = 0,
-	coalesce('a restore gave another cursor to ' || string_agg(to_json(name)::text, ', ' ORDER BY name),
+	coalesce('a restore gave the wrong cursor to ' || string_agg(to_json(name)::text, ', ' ORDER BY name),
 		'every subscription has its own cursors'),
 	'Restore the whole dump into an empty database, or unsubscribe, subscribe again with a start, and seek.'
 FROM outbox.subscription s
 WHERE EXISTS (SELECT FROM outbox.lane l WHERE l.subscription = s.id AND l.stamp IS DISTINCT FROM s.stamp)
+	OR s.id IN (SELECT subscription FROM outbox._displaced_lanes)
 UNION ALL
 SELECT 'dead_letters', count(*) = 0,
 	coalesce(string_agg(format('%s has %s', to_json(name), dead), '; ' ORDER BY name), 'there are no dead letters'),

@@ -113,7 +113,7 @@ end_or_refuse(LaneSet *lanes, const Lease *lease, const FoundEvents *events, con
 	{
 		TimestampTz until = lease->until;
 
-		lease = until <= GetCurrentTimestamp() ? lease_expire(lanes, &lease->id) : NULL;
+		lease = until <= GetCurrentTimestamp() ? lease_expire(lanes, lease) : NULL;
 		if (lease == NULL)
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),

@@ -36,6 +36,30 @@ is(survives('consume', ''),      1, 'which is on disk by then');
 is(survives('lease',   ''),      1, 'which is on disk by then');
 is(survives('lease',   'flush'), 0, 'and is lost without the flush');
 
+# Whether a lease whose commit has returned is still there after a crash.  Its lane is let go before the flush.
+sub lease_survives
+{
+	my ($name, $disable, $with) = @_;
+	my $worker = session($node);
+	my $writer = sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+
+	sql($node, "SELECT outbox.subscribe('$name', '{$name}'), outbox.publish('$name', '1'); CHECKPOINT");
+	kill STOP => $writer;
+	$worker->query("SET outbox.test_disable = '$disable'");
+	$worker->query(sprintf "BEGIN; $with; COMMIT", payloads("lease('$name')"));
+	crash_and_restart($node);
+	$worker->quit;
+	my $open = sql($node, "SELECT outbox.open_leases('$name')");
+	sql($node, "SELECT outbox.unsubscribe('$name')");
+	return $open;
+}
+
+sql($node, 'CREATE TABLE work ()');
+is(lease_survives('flushed',   '',            '%s'), 1, 'a lease is on disk when its commit returns');
+is(lease_survives('unflushed', 'lease_flush', '%s'), 0, 'and is lost without the flush after the unlock');
+is(lease_survives('before', 'lease_flush', 'INSERT INTO work DEFAULT VALUES; %s'), 1, "a user's write before it commits as usual");
+is(lease_survives('after',  'lease_flush', '%s; INSERT INTO work DEFAULT VALUES'), 1, 'and so does one after it');
+
 # Workers that die in mid-batch.
 sql($node, q{SELECT outbox.subscribe('s', '{s}'); SELECT outbox.publish('s', to_jsonb(n), 'k') FROM generate_series(1, 4) n});
 my $worker = session($node);
