@@ -4,7 +4,7 @@ SELECT subscription, position, attempts, failed_at, not_before, due_at, held_key
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN error
 		ELSE coalesce(substring(error FROM '^HTTP [0-9]{3}\M'), substring(error FROM '\((SQLSTATE [0-9A-Z]{5})\)$'))
 	END AS error
-FROM outbox.parked
+FROM (TABLE outbox.parked) read_only
 WHERE failed_at IS NOT NULL;
 COMMENT ON VIEW outbox._failures IS 'internal: the parked rows of events that have failed';
 
