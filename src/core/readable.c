@@ -36,7 +36,8 @@ outbox_why_unreadable(PG_FUNCTION_ARGS)
 
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
-		if (error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED && error->sqlerrcode != ERRCODE_UNTRANSLATABLE_CHARACTER)
+		if (error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+			error->sqlerrcode != ERRCODE_UNTRANSLATABLE_CHARACTER)
 			PG_RE_THROW();
 		FlushErrorState();
 		problem = psprintf("%s. %s", error->message, error->detail ? error->detail : "");

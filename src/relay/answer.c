@@ -131,7 +131,8 @@ send_replies(Route *route, Session *session)
 
 	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
 	{
-		bool has_room = delivery->replies_singly ? commands.len == 0 : commands.len + results.len < MAX_REPLY_STATEMENT_BYTES;
+		bool has_room =
+			delivery->replies_singly ? commands.len == 0 : commands.len + results.len < MAX_REPLY_STATEMENT_BYTES;
 
 		leased->is_chosen = leased->state == EVENT_REPLYING && !leased->is_answered && has_room;
 		if (!leased->is_chosen)
@@ -158,7 +159,8 @@ end_replies(Delivery *delivery, const PGresult *error)
 		if (!leased->is_chosen)
 			continue;
 		free(leased->reason);
-		leased->reason = error ? make_reason("the response cannot be stored as a reply: %s", result_message(error)) : NULL;
+		leased->reason =
+			error ? make_reason("the response cannot be stored as a reply: %s", result_message(error)) : NULL;
 		if (error != NULL)
 			outcome_refuse(leased, RETRY_WITH_BACKOFF);
 		else
@@ -327,7 +329,8 @@ answer_choose(Delivery *delivery)
 			return &ack_some;
 		delivery->ack_at = after_interval(ACK_INTERVAL_MS);
 	}
-	if (open[EVENT_REFUSED] + open[EVENT_SET_ASIDE] + open[EVENT_RETURNED] > 0 && waiter_is_due(waiter, delivery->report_at))
+	if (open[EVENT_REFUSED] + open[EVENT_SET_ASIDE] + open[EVENT_RETURNED] > 0 &&
+		waiter_is_due(waiter, delivery->report_at))
 	{
 		if (delivery_choose_failures(delivery) > 0)
 			return &report_failures;

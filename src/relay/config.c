@@ -52,7 +52,8 @@ add_route(Config *config, const RouteSettings *settings, Setting *own)
 	{
 		const RouteSettings *other = &(*link)->settings;
 
-		if (strcmp(other->subscription, settings->subscription) == 0 && strcmp(other->database, settings->database) == 0)
+		if (strcmp(other->subscription, settings->subscription) == 0 &&
+			strcmp(other->database, settings->database) == 0)
 			bad_setting("route \"%s\" has the subscription \"%s\" too, so each would get only some of its events",
 						other->name, other->subscription);
 	}
@@ -135,7 +136,8 @@ config_load(Setting *flags, void (*run_route)(void *route), char **problem)
 	message = try_settings(load, config);
 	if (message == NULL)
 		return config;
-	*problem = config->line ? psprintf("%s:%d: %s", config->settings.config, config->line, message) : pg_strdup(message);
+	*problem =
+		config->line ? psprintf("%s:%d: %s", config->settings.config, config->line, message) : pg_strdup(message);
 	free(message);
 	config_free(config);
 	return NULL;

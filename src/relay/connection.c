@@ -72,9 +72,8 @@ conninfo_check(const char *flag, const char *conninfo)
 		if (option->dispchar[0] == '*')
 			log_hide(option->val);
 		if (holds_part_of_password(option))
-			fatal(EXIT_USAGE,
-				  "invalid %s: bad %s; in a URL's password, write \"@\" as %%40 and \"/\" as %%2F",
-				  flag, option->keyword);
+			bad_setting("invalid %s: bad %s; in a URL's password, write \"@\" as %%40 and \"/\" as %%2F",
+						flag, option->keyword);
 	}
 	PQconninfoFree(options);
 }

@@ -181,7 +181,8 @@ withdraw_lone_twins(Delivery *delivery)
 
 		if (leased->is_answered)
 			continue;
-		if (previous != NULL && previous->is_chosen != leased->is_chosen && strcmp(previous->event.id, leased->event.id) == 0)
+		if (previous != NULL && previous->is_chosen != leased->is_chosen &&
+			strcmp(previous->event.id, leased->event.id) == 0)
 		{
 			LeasedEvent *chosen = leased->is_chosen ? leased : previous;
 
@@ -229,7 +230,8 @@ delivery_choose_failures(Delivery *delivery)
 	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
 	{
 		const LeasedEvent *previous = leased->previous_of_key;
-		bool is_first = previous == NULL || (previous->state == EVENT_CONFIRMED && (previous->is_answered || is_settled));
+		bool is_first = previous == NULL ||
+						(previous->state == EVENT_CONFIRMED && (previous->is_answered || is_settled));
 		bool has_failed = leased->state == EVENT_REFUSED || leased->state == EVENT_SET_ASIDE ||
 						  (leased->state == EVENT_RETURNED && !is_settled);
 
@@ -266,7 +268,8 @@ delivery_mark_answered(Delivery *delivery)
 		if (!leased->is_chosen)
 			continue;
 		mark_answered(leased);
-		for (LeasedEvent *later = leased->next_of_key; later && leased->state != EVENT_CONFIRMED; later = later->next_of_key)
+		for (LeasedEvent *later = leased->next_of_key; later && leased->state != EVENT_CONFIRMED;
+			 later = later->next_of_key)
 			mark_answered(later);
 	}
 }

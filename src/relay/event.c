@@ -37,7 +37,8 @@ event_header(const Event *event, const char *name)
 void
 event_append_deduplication_id(StringInfo string, const Event *event)
 {
-	uint64 name = hash_bytes_extended((const unsigned char *) event->subscription, (int) strlen(event->subscription), 0);
+	uint64 name =
+		hash_bytes_extended((const unsigned char *) event->subscription, (int) strlen(event->subscription), 0);
 
 	appendStringInfo(string, "%s-%016llx-%lld", event->id, (unsigned long long) name, (long long) event->rewinds);
 }

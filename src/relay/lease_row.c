@@ -44,6 +44,14 @@ enum
 	  "   FROM jsonb_each_text(" e ".headers) h) END," \
 	  " $4 AND " e ".payload ? 'command_id' AND " e ".payload ? 'reply_to'"
 
+/* The key is kept if it can be, so that the later events of that key wait. */
+#define READABLE_KEY "CASE WHEN outbox.why_unreadable(to_jsonb(m.key)) IS NULL THEN m.key END"
+#define CAREFUL_FROM \
+	" FROM outbox.lease($1, $2, $3) m" \
+	" LEFT JOIN LATERAL coalesce(outbox.why_unreadable(m.payload)," \
+	"  outbox.why_unreadable(jsonb_build_array(m.topic, m.key, m.type, m.headers))) problem ON true" \
+	" LEFT JOIN LATERAL (SELECT m.* WHERE problem IS NULL) readable ON true"
+
 /* In binary results, jsonb is a version byte and then its text. */
 #define JSONB_PREFIX_BYTES 1
 
@@ -52,10 +60,7 @@ lease_sql(bool is_careful)
 {
 	if (!is_careful)
 		return "SELECT " PLAIN_COLUMNS ", m.key, " TEXT_COLUMNS("m") ", NULL FROM outbox.lease($1, $2, $3) m";
-	return "SELECT " PLAIN_COLUMNS ", CASE WHEN outbox.why_unreadable(to_jsonb(m.key)) IS NULL THEN m.key END, " TEXT_COLUMNS("readable") ", problem FROM outbox.lease($1, $2, $3) m"
-																																		  " LEFT JOIN LATERAL coalesce(outbox.why_unreadable(m.payload),"
-																																		  "  outbox.why_unreadable(jsonb_build_array(m.topic, m.key, m.type, m.headers))) problem ON true"
-																																		  " LEFT JOIN LATERAL (SELECT m.* WHERE problem IS NULL) readable ON true";
+	return "SELECT " PLAIN_COLUMNS ", " READABLE_KEY ", " TEXT_COLUMNS("readable") ", problem" CAREFUL_FROM;
 }
 
 int64_t
@@ -117,7 +122,8 @@ read_contents(const PGresult *row, Event *event, char *room)
 	event->header_pairs_length = (size_t) PQgetlength(row, 0, COLUMN_HEADER_PAIRS);
 	event->has_version = !PQgetisnull(row, 0, COLUMN_VERSION);
 	event->version = result_integer(row, 0, COLUMN_VERSION);
-	event->published_at = (int64_t) ((uint64_t) result_integer(row, 0, COLUMN_PUBLISHED_AT) + POSTGRES_EPOCH_MICROSECONDS);
+	event->published_at =
+		(int64_t) ((uint64_t) result_integer(row, 0, COLUMN_PUBLISHED_AT) + POSTGRES_EPOCH_MICROSECONDS);
 	event->rewinds = result_integer(row, 0, COLUMN_REWINDS);
 	event->wants_reply = result_integer(row, 0, COLUMN_IS_COMMAND) != 0;
 }

@@ -107,7 +107,8 @@ list_flags(void)
 		count++;
 	flags = pg_malloc0((count + 3) * sizeof(struct option));
 	for (int i = 0; i < count; i++)
-		flags[i] = (struct option){setting_defs[i].flag, setting_defs[i].type != SETTING_SWITCH, NULL, FIRST_SETTING + i};
+		flags[i] =
+			(struct option){setting_defs[i].flag, setting_defs[i].type != SETTING_SWITCH, NULL, FIRST_SETTING + i};
 	flags[count] = (struct option){"version", no_argument, NULL, 'V'};
 	flags[count + 1] = (struct option){"help", no_argument, NULL, 'h'};
 	return flags;

@@ -304,7 +304,8 @@ pools_are_answering(void)
 	{
 		const Watcher *watcher = &pool->watcher;
 
-		if (watcher->session.connection.pg == NULL || watcher->answered_at == 0 || now_ms() - watcher->answered_at > READY_MS)
+		if (watcher->session.connection.pg == NULL || watcher->answered_at == 0 ||
+			now_ms() - watcher->answered_at > READY_MS)
 			return false;
 	}
 	return true;

@@ -84,7 +84,8 @@ on_find_error(Route *route, const PGresult *error)
 	else if (route->subscription == SUBSCRIPTION_MISSING && (result_is(error, "42710") || result_is(error, "23505")))
 		route->subscription = SUBSCRIPTION_CONTESTED;
 	else if (route->subscription == SUBSCRIPTION_MISSING && (result_is(error, "OB006") || result_is(error, "55000")))
-		route_fail(route, EXIT_DATABASE, "--subscription \"%s\": %s The relay takes that as --start earliest or --start now.",
+		route_fail(route, EXIT_DATABASE,
+				   "--subscription \"%s\": %s The relay takes that as --start earliest or --start now.",
 				   route->settings.subscription, result_message(error));
 	else
 		return false;
@@ -272,8 +273,8 @@ static void
 send_drain_check(Route *route, Session *session)
 {
 	SEND(session, false,
-		 "SELECT CASE WHEN outbox.open_leases($1) = 0 AND ($2 OR NOT outbox.wait($1, '0')) AND outbox.open_leases($1) = 0"
-		 " THEN outbox.failed_events($1) END",
+		 "SELECT CASE WHEN outbox.open_leases($1) = 0 AND ($2 OR NOT outbox.wait($1, '0'))"
+		 " AND outbox.open_leases($1) = 0 THEN outbox.failed_events($1) END",
 		 route->settings.subscription, has_given_up(route) && route->leased_only_deferred ? "t" : "f");
 }
 
@@ -286,7 +287,8 @@ on_drain_checked(Route *route, const PGresult *result)
 	if (PQgetisnull(result, 0, 0))
 		route->may_have_work = true;
 	else if (failed > 0)
-		route_fail(route, EXIT_EVENTS_FAILED, "--drain leaves %lld failed event%s: see the view outbox.failures", failed,
+		route_fail(route, EXIT_EVENTS_FAILED, "--drain leaves %lld failed event%s: see the view outbox.failures",
+				   failed,
 				   failed == 1 ? "" : "s");
 	else
 		route_stop(route, 0);

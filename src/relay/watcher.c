@@ -92,7 +92,8 @@ start_wait(Watcher *watcher, Route *routes)
 				 (now - route->leased_at < BUSY_MS || now - route->woken_at < BUSY_MS))
 			busy++;
 	}
-	if (!waiter_is_due(waiter, watcher->resume_at) || (busy > 0 && awaiting > 0 && !waiter_is_due(waiter, watcher->start_at)) ||
+	if (!waiter_is_due(waiter, watcher->resume_at) ||
+		(busy > 0 && awaiting > 0 && !waiter_is_due(waiter, watcher->start_at)) ||
 		(awaiting == 0 && !waiter_is_due(waiter, watcher->answered_at + LONG_WAIT_MS)))
 		return;
 

@@ -34,6 +34,7 @@ parse_as_password(const char *text)
 	StringInfoData written = {0};
 	const char *problem;
 
+	text_reset(&written);
 	appendStringInfoString(&written, "amqp://user:");
 	text_append_percent_encoded(&written, text, is_plain_in_url);
 	appendStringInfoString(&written, "@host");

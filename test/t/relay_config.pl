@@ -47,6 +47,7 @@ for my $case (
 	[ "rate = 1\n$route",                    'ini:1: a key must follow' ],
 	[ "${route}  hunter2",                   'ini:3: a line must be' ],
 	[ "${route}topics =\xc2\xa0t",           'ini:3: .*no-break space' ],
+	[ "${route}database = postgresql://me:hunter2/x\@h", 'ini:3: invalid database: bad port' ],
 	[ "${route}rate = fast",                 'ini:3: rate must be a number' ],
 	[ "${route}reply = maybe",               'ini:3: reply must be true or false' ],
 	[ "${route}listen = 127.0.0.1:1",        'ini:3: listen belongs in .relay.' ],

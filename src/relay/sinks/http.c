@@ -235,7 +235,8 @@ report_reply(HttpSink *http, const HttpRequest *request, Event *event)
 	bool is_json = answer_is_json(request);
 
 	if (is_json && request->answer.len == MAX_REPLY_BYTES)
-		sink_refused(event, "HTTP %ld from %s: a result must be under %zu bytes", request->status, http->host, MAX_REPLY_BYTES);
+		sink_refused(event, "HTTP %ld from %s: a result must be under %zu bytes", request->status, http->host,
+					 MAX_REPLY_BYTES);
 	else if ((request->code != CURLE_OK && request->answer.len < MAX_REPLY_BYTES) ||
 			 (is_json && strlen(request->answer.data) < request->answer.len))
 		sink_in_doubt(event, "HTTP %ld from %s: the body is cut short, or is not text", request->status, http->host);
@@ -308,7 +309,8 @@ http_collect(Sink *sink)
 
 	/* The first call comes when every route's sink is open. */
 	if (sink->max_in_flight == 0)
-		sink->max_in_flight = open_sinks == 1 ? http->concurrency : Min(Max(STARTING_CONNECTIONS / open_sinks, 2), http->concurrency);
+		sink->max_in_flight =
+			open_sinks == 1 ? http->concurrency : Min(Max(STARTING_CONNECTIONS / open_sinks, 2), http->concurrency);
 	http_client_collect(http->client);
 }
 
