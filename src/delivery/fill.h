@@ -36,4 +36,12 @@ typedef struct Fill
  */
 extern void fill_batch(Fill *fill);
 
+/* After a dry run: would a real read have returned events, or passed so many that it should be made? */
+static inline bool
+fill_found_work(const Fill *fill)
+{
+	return fill->outgoing->batch.count > 0 || fill->stopped_early ||
+		   (fill->passed > 0 && fill->examined + fill->passed >= WORTH_SAVING);
+}
+
 #endif

@@ -110,6 +110,26 @@ hand_over(Taker *taker, Lane *lane, Outgoing *outgoing)
 	lane->changed = taker->found = true;
 }
 
+/*
+ * A worker that gets no events may well not end its transaction block.  Had it stored the events of busy keys, it would
+ * keep the lane, and the workers that have those keys could not nack.  So it tries the read out first.
+ */
+static bool
+dry_run_finds_work(Fill fill)
+{
+	Outgoing outgoing = {.max_events = 1};
+	Snapshot snapshot;
+
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	fill.lane = lane_read(fill.lane->subscription, fill.lane->number, snapshot);
+	fill.outgoing = &outgoing;
+	fill.bound = WORTH_SAVING_IN_BLOCK;
+	fill_batch(&fill);
+	UnregisterSnapshot(snapshot);
+	return fill_found_work(&fill);
+}
+
 static void
 read_lane(Taker *taker, Lane *lane)
 {
@@ -136,6 +156,8 @@ read_lane(Taker *taker, Lane *lane)
 	fill.committed_only = !taker->consumes && !database_is_for_tests();
 	fill.deadline = taker->deadline;
 	fill.bound = UNBOUNDED;
+	if (IsTransactionBlock() && leases != NIL && !lane->changed && !dry_run_finds_work(fill))
+		return;
 	fill_batch(&fill);
 
 	if (outgoing.batch.count > 0)

@@ -169,8 +169,7 @@ try_lane(const Waiter *waiter, LaneWatch *watch, Lane *lane, bool *expired)
 	fill.deadline = DT_NOEND;
 	fill.bound = LOOK_BOUND;
 	fill_batch(&fill);
-	if (outgoing.batch.count > 0 || fill.stopped_early ||
-		(fill.passed > 0 && fill.examined + fill.passed >= WORTH_SAVING))
+	if (fill_found_work(&fill))
 		return true;
 
 	watch->due_at = Min(watch->due_at, Min(lane->next_parked.at, lane->next_delayed.at));

@@ -76,6 +76,26 @@ ok((grep { $two->sqlstate(taken(q{lease('kept')})) eq '00000' } 1 .. 5), 'waitin
 $two->query('RESET ALL');
 $one->query('COMMIT');
 
+subscribe('idle', join(',', map {"a$_"} 1 .. 40));
+$delivery = lease('idle', 1);
+is($one->query('BEGIN; ' . taken(q{lease('idle')})), 'nothing', 'a worker finds only a busy key, and does not commit');
+is($two->sqlstate("SET lock_timeout = '1s'; SELECT outbox.nack('$delivery', ${\ id('a1')})"), '00000', 'which holds up no nack');
+$two->query('RESET ALL');
+$one->query('COMMIT');
+
+# These two keys have the same hash.
+my @twins = qw(b9208f1947ff5358176a14877501e811 bcd864bb117c205e244dfe3ec1d75a4f);
+sql(
+	$node, qq{
+	SELECT outbox.subscribe('twins', '{twins}', max_attempts => 1), outbox.publish('twins', '"a0"', '$twins[0]', id => md5('a0')::uuid);
+	SELECT count(outbox.publish('twins', '"a"', '$twins[0]')), count(outbox.publish('twins', to_jsonb(n), '$twins[1]'))
+	FROM generate_series(1, 20) n});
+is(sql($node, q{SELECT count(DISTINCT key_hash) FROM outbox.event WHERE topic = 'twins'}), 1, 'two keys share a hash');
+$delivery = lease('twins', 1);
+is(sql($node, taken(q{lease('twins')})), 'nothing', 'so one waits for the lease of the other');
+sql($node, "SELECT outbox.nack('$delivery', ${\ id('a0')})");
+is(sql($node, taken(q{lease('twins')})), join(' ', 1 .. 20), 'but not for its dead letter');
+
 subscribe('spread', join(',', map {"${_}1"} 'a' .. 'p'));
 $delivery = lease('spread', q{100, '1 hour'});
 sql($node, q{SELECT outbox.alter_subscription('spread', lanes => 2), outbox.publish('spread', '"z1"', 'z')});
