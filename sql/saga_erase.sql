@@ -48,9 +48,14 @@ SELECT tables_with('erasable');
 SELECT tables_with('bystander');
 SELECT action, target = :'id', reason, detail FROM outbox.interventions;
 
--- The saga is still known, so a repeated start does nothing.  Delivery goes on.
+-- The saga is still known, so a repeated start does nothing, and neither does a late signal.  Delivery goes on.
 SELECT * FROM outbox.saga_status(:'id');
 SELECT outbox.start_saga('stay', 'a', '"erasable"') = :'id', outbox.erase_saga(:'id', 'again'), tables_with('erasable');
+SELECT outbox.define_saga('ask', '[{"name": "a", "await": "a"}, {"name": "b", "await": "b"}]');
+SELECT outbox.start_saga('ask', 'k', '{}') AS cancelled \gset
+SELECT outbox.cancel_saga(:'cancelled', 'no'), outbox.erase_saga(:'cancelled', 'request 18');
+SELECT outbox.signal_saga('ask', 'k', 'b', result => '"erasable"');
+SELECT state, tables_with('erasable') FROM outbox.saga_status(:'cancelled');
 SELECT FROM outbox.ack(:'lease');
 SELECT name, backlog, dead FROM outbox.subscriptions ORDER BY name;
 

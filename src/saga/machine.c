@@ -353,7 +353,10 @@ saga_take_signal(Saga *saga, const text *signal, bool ok, Jsonb *result)
 {
 	Step *step = step_that_awaits(saga, signal);
 
-	if (step->signalled || is_turned_back(saga) || (!step_is_active(step) && step->state != STEP_PENDING))
+	/* An erased saga has lost its cause, so only its state shows that it was undone. */
+	if (saga_is_finished(saga) || is_turned_back(saga))
+		return false;
+	if (step->signalled || (!step_is_active(step) && step->state != STEP_PENDING))
 		return false;
 	step->signalled = step->changed = true;
 	step->signal_ok = ok;

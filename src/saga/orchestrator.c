@@ -196,7 +196,7 @@ outbox_erase_saga(PG_FUNCTION_ARGS)
 
 	access_require(CAP_ADMIN, NULL);
 	saga = open_existing(id, "erase_saga");
-	if (saga->state != SAGA_COMPLETED && saga->state != SAGA_COMPENSATED)
+	if (!saga_is_finished(saga))
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
 				 errmsg("cannot erase saga %s: it is %s", uuid_to_cstring(id), saga_state_names[saga->state]),

@@ -300,7 +300,6 @@ void
 saga_save(Saga *saga)
 {
 	Row *row = &saga->row;
-	bool finished = saga->state == SAGA_COMPLETED || saga->state == SAGA_COMPENSATED;
 	Store steps;
 
 	history_save(saga);
@@ -314,7 +313,7 @@ saga_save(Saga *saga)
 	row_set_pointer(row, SAGA_REFUSAL, DatumGetPointer(saga->cause.refusal));
 	if (saga->state != SAGA_STUCK || row->nulls[SAGA_STUCK_AT])
 		row_set(row, SAGA_STUCK_AT, TimestampTzGetDatum(saga->now), saga->state != SAGA_STUCK);
-	row_set(row, SAGA_FINISHED_AT, TimestampTzGetDatum(saga->now), !finished);
+	row_set(row, SAGA_FINISHED_AT, TimestampTzGetDatum(saga->now), !saga_is_finished(saga));
 	row_set(row, SAGA_HISTORY_LENGTH, Int32GetDatum(saga->history_length), false);
 	row_write(row);
 

@@ -119,6 +119,12 @@ steps_share_group(const Step *a, const Step *b)
 }
 
 static inline bool
+saga_is_finished(const Saga *saga)
+{
+	return saga->state == SAGA_COMPLETED || saga->state == SAGA_COMPENSATED;
+}
+
+static inline bool
 saga_is_past_pivot(const Saga *saga)
 {
 	for (int i = 0; i < saga->position; i++)
