@@ -24,6 +24,7 @@
 #include "core/testing.h"
 #include "core/transaction.h"
 #include "utils/fmgroids.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/portal.h"
 #include "utils/syscache.h"
@@ -137,6 +138,16 @@ refuse_temporary_objects(const List *objects)
 	}
 }
 
+/* ThereAreNoReadyPortals() abandons its scan when it finds one, and the subtransaction's commit would warn of that. */
+static bool
+any_cursor_is_open(void)
+{
+	if (ThereAreNoReadyPortals())
+		return false;
+	AtEOSubXact_HashTables(false, GetCurrentTransactionNestLevel());
+	return true;
+}
+
 /* Closes the cursors that this subtransaction opened, and says whether there were any. */
 static bool
 close_cursors(void)
@@ -144,7 +155,7 @@ close_cursors(void)
 	SqlResult *names;
 	bool found = false;
 
-	if (ThereAreNoReadyPortals() || TEST_DISABLED("run_as_cursors"))
+	if (!any_cursor_is_open() || TEST_DISABLED("run_as_cursors"))
 		return false;
 	names = sql_run("SELECT name FROM pg_cursor()");
 	for (uint64 i = 0; i < names->count; i++)

@@ -119,5 +119,6 @@ is( sql($node, <<~'SQL'), 'mine', "the writer's own cursor stays open");
 	INSERT INTO painted (colour) VALUES ('red');
 	SELECT name FROM pg_cursors;
 	SQL
+unlike(PostgreSQL::Test::Utils::slurp_file($node->logfile), qr/leaked/, 'and no cursor leads to a warning');
 
 done_testing();
