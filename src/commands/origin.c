@@ -12,15 +12,18 @@
  * 2. Same timeline, and a new label: a backup was started as it was.  A copy.
  * 3. A timeline that began at a recovery target: point-in-time recovery.  A copy.
  * 4. Any other new timeline: a promoted standby, or a backup that replayed its
- *	  whole archive.  Only the first is the coordinator; see was_standby().
+ *	  whole archive.  Only the first is the coordinator; see was_promoted_at().
  */
 #include "postgres.h"
 
 #include "access/xlog_internal.h"
+#include "access/xlogutils.h"
+#include "catalog/pg_control.h"
 #include "commands/origin.h"
 #include "common/hashfn.h"
 #include "core/lock.h"
 #include "core/sql.h"
+#include "core/transaction.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
@@ -36,6 +39,13 @@ typedef struct Origin
 	const char *backup; /* where in the WAL the backup began that the server was started from; or "" */
 	const char *copy_mark;
 } Origin;
+
+typedef struct TimelineSwitch
+{
+	XLogRecPtr position;
+	XLogReaderState *reader;
+	bool by_promotion;
+} TimelineSwitch;
 
 /* Once recovery has ended, none of this changes while the server runs. */
 static Origin this_server;
@@ -59,9 +69,49 @@ read_lines(const char *path)
 	return lines;
 }
 
+/* Gives up, leaving it false, if the WAL there has been recycled. */
+static void
+read_first_record(void *arg)
+{
+	TimelineSwitch *change = arg;
+	XLogReaderState *reader = change->reader;
+	char *problem;
+
+	XLogBeginRead(reader, change->position);
+	while (XLogReadRecord(reader, &problem) != NULL && XLogRecGetRmid(reader) == RM_XLOG_ID)
+	{
+		uint8 kind = XLogRecGetInfo(reader) & ~XLR_INFO_MASK;
+
+		change->by_promotion = kind == XLOG_END_OF_RECOVERY;
+		if (change->by_promotion || kind == XLOG_CHECKPOINT_SHUTDOWN)
+			return;
+	}
+}
+
+/*
+ * A promotion begins its timeline with an end-of-recovery record, and any other
+ * recovery with a checkpoint.  If that WAL is gone, the server is taken for a
+ * copy, which is the safe mistake.
+ */
+static bool
+was_promoted_at(XLogRecPtr position)
+{
+	TimelineSwitch change = {.position = position};
+
+	change.reader = XLogReaderAllocate(wal_segment_size, NULL,
+									   XL_ROUTINE(.page_read = read_local_xlog_page, .segment_open = wal_segment_open,
+												  .segment_close = wal_segment_close),
+									   NULL);
+	if (change.reader == NULL)
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
+	(void) try_in_subtransaction(read_first_record, &change);
+	XLogReaderFree(change.reader);
+	return change.by_promotion;
+}
+
 /* A history file has a line for each earlier timeline: its number, where it ended, and why. */
 static bool
-stopped_at_target_since(int64 earlier, TimeLineID current)
+only_promoted_since(int64 earlier, TimeLineID current)
 {
 	char path[MAXPGPATH];
 	List *lines;
@@ -72,22 +122,22 @@ stopped_at_target_since(int64 earlier, TimeLineID current)
 	foreach(cell, lines)
 	{
 		const char *line = lfirst(cell);
+		uint32 timeline;
+		uint32 high;
+		uint32 low;
 
-		if (strtoll(line, NULL, 10) >= earlier && strstr(line, NO_TARGET_REASON) == NULL)
+		if (sscanf(line, "%u %X/%X", &timeline, &high, &low) != 3 || timeline < earlier)
+			continue;
+		if (strstr(line, NO_TARGET_REASON) == NULL)
+			return false;
+
+		/* The server remembers its own promotion, though only until it stops. */
+		if (lnext(lines, cell) == NULL && PromoteIsTriggered())
 			return true;
+		if (!was_promoted_at((uint64) high << 32 | low))
+			return false;
 	}
-	return false;
-}
-
-/*
- * The server remembers a promotion only until it stops.  After that, having no
- * restore_command shows that it was a standby, since archive recovery needs
- * one.  In the remaining case it is taken for a copy, which is the safe mistake.
- */
-static bool
-was_standby(void)
-{
-	return PromoteIsTriggered() || GetConfigOption("restore_command", false, false)[0] == '\0';
+	return lines != NIL;
 }
 
 static bool
@@ -95,7 +145,7 @@ is_copy_of(const Origin *stored, const Origin *server)
 {
 	if (server->timeline == stored->timeline)
 		return server->backup[0] != '\0' && strcmp(server->backup, stored->backup) != 0;
-	return stopped_at_target_since(stored->timeline, (TimeLineID) server->timeline) || !was_standby();
+	return !only_promoted_since(stored->timeline, (TimeLineID) server->timeline);
 }
 
 static bool

@@ -107,6 +107,17 @@ subtest 'each item fails alone and visibly' => sub {
 	$admin->query("SELECT outbox.reset_retention('outbox.global')");
 };
 
+subtest 'the deepest params that enlist takes can be sent' => sub {
+	my $enlist = sub {
+		"SELECT id FROM outbox.begin_global('tcc', '1h') id, outbox.enlist(id, 'a', 'deep', (repeat('[', $_[0]) || repeat(']', $_[0]))::jsonb)";
+	};
+	my $id = $admin->query($enlist->(990));
+
+	is($admin->sqlstate($enlist->(991)), '54000', 'deeper ones are refused');
+	$admin->query("UPDATE outbox.global_transaction SET deadline = now() WHERE id = '$id'; CALL outbox.maintain()");
+	is($admin->query("SELECT count(*) FROM outbox.events WHERE topic = 'deep'") . complaint('failed_items'), '1', 'the timeout sends its Cancel');
+};
+
 subtest 'a transaction id counts only where it was seen' => sub {
 	my ($id, $gid) = split /\|/, $admin->query("SELECT id, outbox.enlist(id, 'a') FROM outbox.begin_global('2pc', '1h') id");
 	my $state = "SELECT state FROM outbox.global_transactions WHERE id = '$id'";
@@ -153,6 +164,9 @@ subtest 'physical copies' => sub {
 		my $copy = $start->($case->[0], $node, $case->[1], has_restoring => 1, standby => 0);
 
 		is($inherited->($copy, $id), 't', "$case->[0]: it is a copy");
+		$copy->append_conf('postgresql.conf', "restore_command = ''");
+		$copy->restart;
+		is($inherited->($copy, $id), 't', "$case->[0]: also after its restore_command is removed");
 		$copy->stop('immediate');
 	}
 
@@ -162,7 +176,7 @@ subtest 'physical copies' => sub {
 	my $own = sql($copy, $begin);
 
 	$copy->backup('base');
-	my $standby = $start->('standby', $copy, '', has_streaming => 1);
+	my $standby = $start->('standby', $copy, 'restore_command = false', has_streaming => 1);
 	$standby->restart;
 	is($inherited->($standby, $id) . $inherited->($standby, $own), 'tf', "its promoted standby carries on with only the copy's own");
 	$standby->stop('immediate');
