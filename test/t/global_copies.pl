@@ -98,4 +98,27 @@ subtest 'a synchronous standby takes over' => sub {
 	is($bank->still_prepared, 0, 'nothing stays prepared');
 };
 
+subtest 'a participant fails over' => sub {
+	my $kept    = $bank->prepared('commit');
+	my $standby = start_standby($bank->{east}, 'east_standby');
+
+	$standby->stop;
+	my $lost = $bank->prepared('commit');
+	my $xid  = $bank->on(east => "SELECT transaction FROM pg_prepared_xacts WHERE gid = '$lost->{east}'");
+
+	crash($bank->{east});
+	$standby->start;
+	$standby->promote;
+	$bank->reconnect;
+	$bank->{east} = $standby;
+	$bank->on(coordinator => "ALTER SERVER east OPTIONS (SET port '" . $standby->port . "')");
+	poll_sql($standby, "SELECT txid_current() > $xid");
+	is($bank->on(east => "SELECT txid_status($xid)"), 'committed', "another transaction commits under the lost branch's xid");
+
+	$bank->resolve;
+	is($bank->status($kept) . ' ' . $bank->balances($kept), "commit finished $MOVED", 'a branch that the standby had is committed');
+	is($bank->status($lost) . ' ' . $bank->balances($lost), 'commit unknown 100 130', 'the lost one is not taken for committed');
+	like($bank->complaint('unknown_outcomes'), qr/\S/, 'and health reports it');
+};
+
 done_testing();
