@@ -6,9 +6,12 @@
 
 #include "access/xact.h"
 #include "commands/trigger.h"
+#include "core/sql.h"
 #include "core/store.h"
 #include "core/transaction.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "storage/latch.h"
 #include "utils/resowner.h"
@@ -70,6 +73,29 @@ void
 set_all_constraints(bool deferred)
 {
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = deferred});
+}
+
+/*
+ * PostgreSQL cannot take SET CONSTRAINTS ALL back, so the constraints that begin
+ * as immediate are named.  One stays deferred if it cannot be named, or if its
+ * name is also that of one that begins as deferred.
+ */
+void
+reset_constraints(void)
+{
+	ConstraintsSetStmt immediate = {.type = T_ConstraintsSetStmt, .deferred = false};
+	SqlResult *names = sql_run("SELECT nspname::text, conname::text FROM pg_constraint, pg_namespace n"
+							   " WHERE condeferrable AND n.oid = connamespace AND NOT pg_is_other_temp_schema(n.oid)"
+							   " AND has_schema_privilege($1, n.oid, 'USAGE')"
+							   " GROUP BY 1, 2 HAVING NOT bool_or(condeferred)",
+							   SQL_OID(GetUserId()));
+
+	for (uint64 i = 0; i < names->count; i++)
+		immediate.constraints =
+			lappend(immediate.constraints, makeRangeVar(sql_cstring(names, i, 0), sql_cstring(names, i, 1), -1));
+	set_all_constraints(true);
+	if (immediate.constraints != NIL)
+		AfterTriggerSetState(&immediate);
 }
 
 static void

@@ -24,6 +24,9 @@ extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
 /* SET CONSTRAINTS ALL. */
 extern void set_all_constraints(bool deferred);
 
+/* Gives each deferrable constraint the mode with which a transaction begins.  None may be pending. */
+extern void reset_constraints(void);
+
 /* The error that deferred constraints would raise at commit, or NULL.  They stay pending. */
 extern ErrorData *rehearse_deferred_constraints(void);
 

@@ -80,7 +80,7 @@ call_functions_as_caller(void)
 		return 0;
 	set_all_constraints(false);
 	moves = sweep_as_caller(QUEUE_CALLS);
-	set_all_constraints(true);
+	reset_constraints();
 	return moves;
 }
 

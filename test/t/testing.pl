@@ -80,6 +80,11 @@ ROLLBACK;
 SELECT count(*) FROM outbox.sagas;
 SQL
 
+sql($node, 'CREATE TABLE seat (early int UNIQUE DEFERRABLE, late int UNIQUE DEFERRABLE INITIALLY DEFERRED)');
+my $ran = q{BEGIN; SELECT outbox.start_saga('tested', 'k', '1'); SELECT outbox.run_sagas();};
+fails_with($node, "$ran INSERT INTO seat (early) VALUES (1), (1); ROLLBACK", '23505', 'after it an immediate constraint is immediate');
+is(sqlstate($node, "$ran INSERT INTO seat (late) VALUES (1), (1); ROLLBACK"), '00000', 'and a deferred one deferred');
+
 my $claim = q{BEGIN; SELECT outbox.claim('s', 'k', '{}');};
 fails_with($node, "$claim SELECT outbox.assert_finished(); ROLLBACK", 'OB004', 'a forgotten complete fails before COMMIT');
 is(sqlstate($node, "$claim SELECT outbox.complete('s', 'k'), outbox.assert_finished(); ROLLBACK"),
