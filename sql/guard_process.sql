@@ -37,3 +37,10 @@ SELECT count(outbox.publish('s', to_jsonb(n))) FROM generate_series(1, 200) n;
 TRUNCATE done;
 SELECT outbox.process('s', 'picky');
 SELECT max(xmin::text::bigint) - min(xmin::text::bigint) < 60 FROM done;
+
+-- A handler that acknowledges its delivery would finish the whole batch unseen.
+SELECT FROM outbox.subscribe('acks', '{acks}');
+CALL put('acks', 'x1 y1 z1');
+CREATE FUNCTION acks_all(event outbox.message) RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM outbox.ack(event.delivery_id); END $$;
+SELECT outbox.process('acks', 'acks_all');
+SELECT key, error FROM outbox.failures WHERE subscription = 'acks' ORDER BY key;

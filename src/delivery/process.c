@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/errors.h"
 #include "core/handler.h"
 #include "core/names.h"
 #include "core/transaction.h"
@@ -30,6 +31,7 @@ typedef struct Processor
 	void *arg;
 	Consumed consumed;
 	Message message;
+	int item;		  /* the message's place in the batch */
 	bool checks_each; /* deferred constraints are checked after each event */
 	bool would_not_commit;
 
@@ -68,10 +70,23 @@ lookup_message_type(void)
 	return lookup_rowtype_tupdesc_copy(get_rel_type_id(store_lookup("message")), -1);
 }
 
+/* The next event that waits for the handler, or -1. */
+static int
+next_open_item(const Processor *processor)
+{
+	for (int item = processor->item + 1; item < processor->consumed.end; item++)
+	{
+		if (processor->consumed.batch->items[item].state == ITEM_OPEN)
+			return item;
+	}
+	return -1;
+}
+
 static void
 call_handler(void *arg)
 {
 	Processor *processor = arg;
+	int next = next_open_item(processor);
 
 	processor->outer = running;
 	running = processor;
@@ -84,6 +99,11 @@ call_handler(void *arg)
 		running = processor->outer;
 	}
 	PG_END_TRY();
+	if (next >= 0 && processor->consumed.batch->items[next].state == ITEM_DONE)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("a handler cannot call outbox.ack() for events that it has not been given"),
+				 errhint("Leave the call out: an event is done when its handler returns.")));
 	if (processor->checks_each)
 	{
 		set_all_constraints(false);
@@ -107,8 +127,10 @@ static void
 process_item(Processor *processor, int item)
 {
 	Batch *batch = processor->consumed.batch;
-	ErrorData *error = try_in_subtransaction(call_handler, processor);
+	ErrorData *error;
 
+	processor->item = item;
+	error = try_in_subtransaction(call_handler, processor);
 	if (error == NULL)
 	{
 		/* A handler may also answer for its own event. */
