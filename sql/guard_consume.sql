@@ -31,6 +31,7 @@ SELECT outcome(line, 'empty'), line FROM lines($q$
 	SELECT * FROM $events WHERE outbox.receive('c', 'one key for all', '{}')
 	SELECT * FROM $events JOIN account USING (key)
 	SELECT * FROM $events, account
+	SELECT * FROM unnest('{empty}'::text[]) name, outbox.consume(name) WHERE name <> 's' AND name = key
 	SELECT * FROM account LEFT JOIN $events USING (key)
 	SELECT * FROM $events LEFT JOIN account USING (key) WHERE n > 0
 	SELECT * FROM $events, jsonb_array_elements(payload)
@@ -75,6 +76,7 @@ SELECT line, outcome(line) FROM lines($q$
 	SELECT * FROM $events, jsonb_to_record(jsonb_build_object('n', payload)) AS r (n int)
 	SELECT * FROM $events, LATERAL (SELECT key || '!') k, (SELECT count(*) FROM account) c
 	SELECT * FROM unnest('{s,empty}'::text[]) name, outbox.consume(name)
+	SELECT * FROM unnest('{s,empty}'::text[]) name, outbox.consume(name) WHERE name <> 'empty'
 	SELECT key, count(*) FROM $events GROUP BY key
 	SELECT key FROM $events UNION ALL SELECT key FROM account WHERE n > 0
 	SELECT ARRAY(SELECT id FROM $events) LIMIT 1

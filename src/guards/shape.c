@@ -16,6 +16,7 @@
 #include "guards/receive.h"
 #include "guards/shape.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
@@ -228,6 +229,39 @@ item_carries(Node *item, Scope *scope)
 	return left || right;
 }
 
+/* Whether a condition reads that relation and no other. */
+static bool
+reads_only(Node *condition, int relation)
+{
+	List *columns = pull_vars_of_level(condition, 0);
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		if (!IsA(lfirst(cell), Var) || (int) lfirst_node(Var, cell)->varno != relation)
+			return false;
+	}
+	return columns != NIL;
+}
+
+/* The conditions that meet rows of "events".  One on the relation that drives the call is applied before it. */
+static List *
+conditions_after_call(const FromExpr *from, Node *events, const Query *query)
+{
+	List *all = from->quals != NULL && IsA(from->quals, List) ? (List *) from->quals : make_ands_implicit((Expr *) from->quals);
+	Node *first = linitial(from->fromlist);
+	int driver = is_driven_by(events, first, query) ? sole_relation(first) : 0;
+	List *after = NIL;
+	ListCell *cell;
+
+	foreach(cell, all)
+	{
+		if (!reads_only(lfirst(cell), driver))
+			after = lappend(after, lfirst(cell));
+	}
+	return after;
+}
+
 static bool
 from_list_carries(const FromExpr *from, Scope *scope)
 {
@@ -245,9 +279,9 @@ from_list_carries(const FromExpr *from, Scope *scope)
 			if (other != cell)
 				check_cross_join(lfirst(cell), lfirst(other), scope->query);
 		}
+		if (!filters_only_by_receive((Node *) conditions_after_call(from, lfirst(cell), scope->query)))
+			refuse("a WHERE condition other than outbox.receive()");
 	}
-	if (carries && !filters_only_by_receive(from->quals))
-		refuse("a WHERE condition other than outbox.receive()");
 	return carries;
 }
 
