@@ -69,6 +69,14 @@
 #define compat_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #endif
 
+/* Whether a ModifyTableState is that of a MERGE with both an INSERT and an UPDATE. */
+#if PG_VERSION_NUM < 150000
+#define compat_is_upserting_merge(write) false
+#else
+#define compat_is_upserting_merge(write) \
+	(((write)->mt_merge_subcommands & MERGE_INSERT) != 0 && ((write)->mt_merge_subcommands & MERGE_UPDATE) != 0)
+#endif
+
 /* Of an ExecutorRun hook. */
 #if PG_VERSION_NUM < 180000
 #define COMPAT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once

@@ -28,6 +28,7 @@
 #include "executor/executor.h"
 #include "guards/autocommit.h"
 #include "guards/batch_guard.h"
+#include "guards/merge.h"
 #include "guards/row_flow.h"
 #include "guards/shape.h"
 #include "lib/ilist.h"
@@ -402,6 +403,7 @@ query_ends(QueryDesc *query)
 		list_free_deep(returned->leases);
 		pfree(returned);
 	}
+	merge_check(query);
 	next_end(query);
 }
 

@@ -31,4 +31,16 @@ is(sql($node, 'SELECT backlog FROM outbox.subscriptions'), 2, 'only the blocks t
 like(sql($node, q{EXPLAIN (VERBOSE) WITH batch AS MATERIALIZED (SELECT * FROM outbox.consume('s')) TABLE batch}),
 	qr/Function Call: outbox\.consume\('s'::text, 100\)/, 'a call that takes them all is printed as any other');
 
+SKIP:
+{
+	skip 'MERGE came with PostgreSQL 15', 2 if sql($node, 'SHOW server_version_num') < 150_000;
+
+	my $merge = q{MERGE INTO total USING (VALUES ('a')) new (name) ON total.name = new.name};
+	my $insert = q{WHEN NOT MATCHED THEN INSERT VALUES (new.name, 'request', 5)};
+
+	sql($node, q{CREATE TABLE total (name text, request text, v int); SELECT outbox.deduplicate('total', 'request', '{v}')});
+	is(sqlstate($node, "$merge $insert"), '00000', 'a MERGE may insert into a deduplicated table');
+	fails_with($node, "$merge WHEN MATCHED THEN UPDATE SET v = v + 5 $insert", '0A000', 'but its repeat must not become an update');
+}
+
 done_testing();
