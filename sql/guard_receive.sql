@@ -59,3 +59,29 @@ SELECT array_agg(outbox.receive('f', (SELECT id), '{}')) FROM unnest('{a,b,a}'::
 SELECT outbox.receive('g', count(*)::text, '{}') FROM unnest('{a,b,a,c}'::text[]) id GROUP BY id ORDER BY id;
 CREATE SEQUENCE counter;
 SELECT count(*), currval('counter') FROM account WHERE outbox.receive('c', nextval('counter')::text, '{}');
+
+-- In a join, each event is asked about once, even where the planner would scan the events again for each account.
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+SET enable_material = off;
+ANALYZE account;
+UPDATE account SET balance = 0;
+CREATE TABLE inbox (id text, name text);
+INSERT INTO inbox VALUES ('1', 'Carol'), ('2', 'Bob'), ('2', 'Bob');
+\set credit 'UPDATE account SET balance = balance + 1 FROM '
+\set accounts 'account.name = e.name AND length(account.name) * 0 = 0'
+WITH e AS MATERIALIZED (TABLE inbox) :credit e WHERE :accounts AND outbox.receive('j', id, '{}');
+:credit inbox e WHERE :accounts AND outbox.receive('k', id, '{}');
+:credit (SELECT name, outbox.receive('l', id, '{}') AS is_new FROM inbox) e WHERE :accounts AND is_new;
+TABLE balances;
+SELECT count(*) FROM account JOIN inbox e ON :accounts WHERE outbox.receive('m', id, '{}');
+
+-- A row that another condition rejects keeps its key.
+SELECT count(*) FROM inbox WHERE outbox.receive('n', id, '{}') AND lower(name) = 'bob';
+SELECT count(*) FROM inbox WHERE outbox.receive('n', id, '{}') AND lower(name) = 'carol';
+
+-- The barriers are planned in the same way.
+SELECT count(*) FROM account WHERE outbox.tcc_try('c', 'a', '{}', now()) = 'apply';
+SELECT count(*) FROM account WHERE outbox.tcc_confirm('c', 'a', '{}', now()) = 'apply';
+SELECT count(*) FROM account WHERE outbox.tcc_cancel('c', 'b', '{}', now()) = 'empty';
+SELECT string_agg(DISTINCT proname, ' ') FROM pg_proc WHERE prosupport = 'outbox._plan_receive'::regproc;

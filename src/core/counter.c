@@ -24,7 +24,7 @@ probe(void *arg)
 	TransactionId writer = InvalidTransactionId;
 
 	counter->revision = counter->value = 0;
-	counter->is_recent = false;
+	counter->is_recent = counter->is_from_statement = false;
 	InitDirtySnapshot(dirty);
 	store_key_text(&keys[0], 0, counter->name);
 	store_key_text(&keys[1], 1, counter->key);
@@ -36,6 +36,7 @@ probe(void *arg)
 		counter->value = DatumGetInt64(scan.values[COUNTER_VALUE]);
 		counter->tid = scan.tuple->t_self;
 		counter->is_recent = store_scan_is_recent(&scan);
+		counter->is_from_statement = store_scan_is_from_statement(&scan);
 	}
 	store_scan_end(&scan);
 	return writer;

@@ -31,7 +31,8 @@ typedef struct Counter
 	uint64 lock;
 	int64 revision; /* 0 if it has no row */
 	ItemPointerData tid;
-	bool is_recent; /* the row is newer than a repeatable snapshot */
+	bool is_recent;			/* the row is newer than a repeatable snapshot */
+	bool is_from_statement; /* the running statement wrote the row */
 } Counter;
 
 /* Reads the value, once any other transaction that has set it has ended. */

@@ -343,6 +343,15 @@ store_scan_is_recent(StoreScan *scan)
 		   XidInMVCCSnapshot(HeapTupleHeaderGetRawXmin(row), GetTransactionSnapshot());
 }
 
+bool
+store_scan_is_from_statement(const StoreScan *scan)
+{
+	HeapTupleHeader row = scan->tuple->t_data;
+
+	return !HeapTupleHeaderXminCommitted(row) && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row)) &&
+		   ActiveSnapshotSet() && HeapTupleHeaderGetCmin(row) >= GetActiveSnapshot()->curcid;
+}
+
 void
 report_concurrent_update(void)
 {

@@ -7,7 +7,7 @@ COMMENT ON FUNCTION outbox._plan_batch IS 'internal: keeps a query from hiding t
 
 CREATE FUNCTION outbox._plan_receive(internal)
 RETURNS internal STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_plan_receive';
-COMMENT ON FUNCTION outbox._plan_receive IS 'internal: has a call that no row affects evaluated once for its statement';
+COMMENT ON FUNCTION outbox._plan_receive IS 'internal: keeps a query from asking twice about one event';
 
 ALTER FUNCTION outbox.consume SUPPORT outbox._plan_batch;
 ALTER FUNCTION outbox.lease SUPPORT outbox._plan_batch;

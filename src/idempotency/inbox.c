@@ -22,11 +22,13 @@ receive(FunctionCallInfo fcinfo, const text *consumer, const text *event_id)
 	Datum params = arg_payload(fcinfo, 2, "params");
 	Request request = {.scope = consumer, .key = event_id, .issued_at = arg_issued_at(fcinfo, 3, "issued_at"), .wait = true};
 	Key key;
+	bool is_new;
 
 	access_require(CAP_CLAIM, consumer);
 	require_writable("receive");
 	digest_jsonb(&request.digest, params);
-	PG_RETURN_BOOL(is_new_to_statement(fcinfo, 2, lock_id(consumer, event_id), request_receive(&request, &key)));
+	is_new = request_receive(&request, &key) || (key.is_from_statement && is_rechecking_row(fcinfo));
+	PG_RETURN_BOOL(is_new_to_statement(fcinfo, 2, lock_id(consumer, event_id), is_new));
 }
 
 PG_FUNCTION_INFO_V1(outbox_receive);

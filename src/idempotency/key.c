@@ -127,6 +127,7 @@ probe(void *arg)
 		if (TransactionIdIsValid(dirty.xmin))
 			continue;
 		read_row(key, &scan.tuple->t_self, scan.values, scan.nulls);
+		key->is_from_statement = store_scan_is_from_statement(&scan);
 		if (key->state == KEY_IS_LEASED)
 		{
 			key->is_own = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data));

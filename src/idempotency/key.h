@@ -70,9 +70,10 @@ typedef struct Key
 	/* What key_acquire() found out besides. */
 	uint64 lock;
 	bool locked;
-	bool is_own;		  /* this transaction wrote the row */
-	bool is_recent;		  /* the row is newer than a repeatable snapshot */
-	TransactionId writer; /* another transaction that is changing it */
+	bool is_own;			/* this transaction wrote the row */
+	bool is_recent;			/* the row is newer than a repeatable snapshot */
+	bool is_from_statement; /* the running statement wrote the row */
+	TransactionId writer;	/* another transaction that is changing it */
 } Key;
 
 extern void key_init(Key *key, const text *scope, const text *name);

@@ -3,7 +3,7 @@
  *	  Giving every row of a statement the same answer about one event.
  *
  * guards/receive.c has most calls of receive() evaluated only once.  It cannot
- * when the params or issued_at are volatile or come from a row, nor before the
+ * when the params are volatile or come from a row, nor before the
  * extension is updated.  Such a call runs for each row, and the first row would
  * spend the key.  So a call whose event does not come from a row keeps saying
  * yes until its statement ends.
@@ -69,4 +69,14 @@ is_new_to_statement(FunctionCallInfo fcinfo, int nargs, uint64 event, bool is_ne
 	if (yes != NULL)
 		*yes = (Yes){event, GetActiveSnapshot()->curcid};
 	return true;
+}
+
+/* A recheck has an executor of its own, directly inside the statement's.  A function's query lies deeper. */
+bool
+is_rechecking_row(FunctionCallInfo fcinfo)
+{
+	MemoryContext memory = fcinfo->flinfo->fn_mcxt;
+	MemoryContext parent = MemoryContextGetParent(memory);
+
+	return parent != NULL && strcmp(memory->name, "ExecutorState") == 0 && strcmp(parent->name, "ExecutorState") == 0;
 }

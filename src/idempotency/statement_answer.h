@@ -14,4 +14,11 @@
  */
 extern bool is_new_to_statement(FunctionCallInfo fcinfo, int nargs, uint64 event, bool is_new);
 
+/*
+ * Whether the call runs because another transaction has updated a row that the
+ * statement was about to change.  At READ COMMITTED the server then evaluates
+ * the row's conditions again, and a yes from the first time must stand.
+ */
+extern bool is_rechecking_row(FunctionCallInfo fcinfo);
+
 #endif

@@ -46,6 +46,8 @@ receive_version(FunctionCallInfo fcinfo, const text *consumer, const text *name,
 	is_next = version - 1 == stream.value;
 	if (is_next)
 		counter_set(&stream, version);
+	else if (version <= stream.value && stream.is_from_statement)
+		is_next = is_rechecking_row(fcinfo);
 	counter_close(&stream);
 	if (is_new_to_statement(fcinfo, PG_NARGS(), stream.lock + (uint64) version, is_next))
 		verdict = "apply";

@@ -36,7 +36,7 @@ COMMENT ON FUNCTION outbox.saga_status IS 'where a saga stands; no row for an un
 -- At a participant.
 
 CREATE FUNCTION outbox.saga_enter(scope text, command jsonb)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_saga_enter';
+RETURNS text LANGUAGE c SUPPORT outbox._plan_receive AS 'MODULE_PATHNAME', 'outbox_saga_enter';
 COMMENT ON FUNCTION outbox.saga_enter IS 'says whether to carry a saga''s command out: apply, repeat, empty or refused';
 
 CREATE FUNCTION outbox.saga_leave(scope text, command jsonb, ok boolean, result jsonb DEFAULT NULL)
