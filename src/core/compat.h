@@ -52,11 +52,9 @@
 
 #if PG_VERSION_NUM < 170000
 #define compat_local_xid() (MyProc->lxid)
-#define compat_last_leaf(index) _bt_get_endpoint(index, 0, true, NULL)
 #define compat_create_wait_set(nevents) CreateWaitEventSet(CurrentMemoryContext, nevents)
 #else
 #define compat_local_xid() (MyProc->vxid.lxid)
-#define compat_last_leaf(index) _bt_get_endpoint(index, 0, true)
 #define compat_create_wait_set(nevents) CreateWaitEventSet(NULL, nevents)
 #endif
 

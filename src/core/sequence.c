@@ -14,54 +14,73 @@
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
 #include "core/compat.h"
+#include "core/relation_lock.h"
 #include "core/sequence.h"
 #include "storage/bufmgr.h"
 #include "tcop/utility.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 /* One WAL record covers this many values beyond the one that is taken.  A crash skips those that were not used. */
 #define VALUES_LOGGED_AHEAD 32
 
+/* What is kept with a sequence's relcache entry.  The server frees it whenever the sequence is altered. */
+typedef struct SequenceCache
+{
+	int64 increment;
+	int64 max;
+	Buffer buffer; /* where its page last was */
+} SequenceCache;
+
 /* A sequence's only row, in its locked buffer. */
 typedef struct SequenceRow
 {
 	Relation relation;
+	SequenceCache *cache;
 	Buffer buffer;
 	HeapTupleData tuple;
 	Form_pg_sequence_data state;
 } SequenceRow;
 
+static SequenceCache *
+cache_of(Relation relation)
+{
+	if (relation->rd_amcache == NULL)
+	{
+		HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(RelationGetRelid(relation)));
+		SequenceCache *cache;
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "\"%s\" is not a sequence", RelationGetRelationName(relation));
+		cache = MemoryContextAllocZero(CacheMemoryContext, sizeof(SequenceCache));
+		cache->increment = ((Form_pg_sequence) GETSTRUCT(tuple))->seqincrement;
+		cache->max = ((Form_pg_sequence) GETSTRUCT(tuple))->seqmax;
+		ReleaseSysCache(tuple);
+		relation->rd_amcache = cache;
+	}
+	return relation->rd_amcache;
+}
+
 static void
 lock_row(SequenceRow *row, Relation relation, int buffer_mode)
 {
+	SequenceCache *cache = cache_of(relation);
 	Page page;
 	ItemId item;
 
-	if (relation->rd_rel->relkind != RELKIND_SEQUENCE)
-		elog(ERROR, "\"%s\" is not a sequence", RelationGetRelationName(relation));
+	if (!BufferIsValid(cache->buffer) ||
+		!ReadRecentBuffer(compat_relation_file(relation), MAIN_FORKNUM, 0, cache->buffer))
+		cache->buffer = ReadBuffer(relation, 0);
 	row->relation = relation;
-	row->buffer = ReadBuffer(relation, 0);
+	row->cache = cache;
+	row->buffer = cache->buffer;
 	LockBuffer(row->buffer, buffer_mode);
 	page = BufferGetPage(row->buffer);
 	item = PageGetItemId(page, FirstOffsetNumber);
 	row->tuple.t_data = (HeapTupleHeader) PageGetItem(page, item);
 	row->tuple.t_len = ItemIdGetLength(item);
 	row->state = (Form_pg_sequence_data) GETSTRUCT(&row->tuple);
-}
-
-static FormData_pg_sequence
-settings_of(Oid sequence)
-{
-	HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(sequence));
-	FormData_pg_sequence settings = {0};
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for sequence %u", sequence);
-	settings.seqincrement = ((Form_pg_sequence) GETSTRUCT(tuple))->seqincrement;
-	settings.seqmax = ((Form_pg_sequence) GETSTRUCT(tuple))->seqmax;
-	ReleaseSysCache(tuple);
-	return settings;
 }
 
 /* Writes a WAL record from which recovery restarts the sequence after "value". */
@@ -108,26 +127,40 @@ advance(SequenceRow *row, int64 increment)
 	return value;
 }
 
+/* Returns false, and changes nothing, if the value cannot be taken here. */
+static bool
+try_next(Oid sequence, bool only_from_reserve, int64 *value)
+{
+	static RelationLock lock;
+	SequenceRow row;
+	bool can_take;
+
+	PreventCommandIfReadOnly("nextval()");
+	lock_relation_once(&lock, sequence, RowExclusiveLock);
+	lock_row(&row, relation_open(sequence, NoLock), BUFFER_LOCK_EXCLUSIVE);
+	can_take = (row.state->log_cnt > 0 || !only_from_reserve) && row.cache->increment > 0 &&
+			   row.state->last_value >= 0 &&
+			   (row.cache->max - row.state->last_value) / row.cache->increment > VALUES_LOGGED_AHEAD;
+	if (can_take)
+		*value = advance(&row, row.cache->increment);
+	UnlockReleaseBuffer(row.buffer);
+	relation_close(row.relation, NoLock);
+	return can_take;
+}
+
 int64
 sequence_next(Oid sequence)
 {
-	Relation relation = relation_open(sequence, RowExclusiveLock);
-	FormData_pg_sequence settings = settings_of(sequence);
-	SequenceRow row;
-	bool has_room;
-	int64 value = 0;
-
-	PreventCommandIfReadOnly("nextval()");
-	lock_row(&row, relation, BUFFER_LOCK_EXCLUSIVE);
-	has_room = settings.seqincrement > 0 && row.state->last_value >= 0 &&
-			   (settings.seqmax - row.state->last_value) / settings.seqincrement > VALUES_LOGGED_AHEAD;
-	if (has_room)
-		value = advance(&row, settings.seqincrement);
-	UnlockReleaseBuffer(row.buffer);
-	relation_close(relation, NoLock);
+	int64 value;
 
 	/* A sequence that somebody turned round, or that is about to run out, is the server's business. */
-	return has_room ? value : nextval_internal(sequence, false);
+	return try_next(sequence, false, &value) ? value : nextval_internal(sequence, false);
+}
+
+bool
+sequence_next_in_reserve(Oid sequence, int64 *value)
+{
+	return try_next(sequence, true, value);
 }
 
 int64

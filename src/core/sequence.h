@@ -16,6 +16,12 @@
  */
 extern int64 sequence_next(Oid sequence);
 
+/*
+ * The same, but only if the sequence has a value in reserve, and otherwise false.  It has none
+ * after setval(), ALTER SEQUENCE or a crash, nor for one call in 33.
+ */
+extern bool sequence_next_in_reserve(Oid sequence, int64 *value);
+
 /* The last value that was taken, or one less than the value that the sequence was set to give next. */
 extern int64 sequence_last(Oid sequence);
 

@@ -199,7 +199,7 @@ store_open(Store *store, TableDef *def, LOCKMODE lockmode)
 {
 	/* Taking the lock reads pending invalidations, which may unresolve it. */
 	if (def->resolved)
-		LockRelationOid(def->oid, lockmode);
+		lock_relation_once(&def->lock, def->oid, lockmode);
 	if (!def->resolved)
 		resolve_table(def, lockmode);
 	*store = (Store){.def = def, .lockmode = lockmode, .heap = table_open(def->oid, NoLock)};
@@ -225,7 +225,8 @@ store_index(Store *store, int index)
 
 		if (!OidIsValid(oid))
 			report_missing_relation(store->def->indexes[index]);
-		store->indexes[index] = index_open(oid, store->lockmode);
+		lock_relation_once(&store->def->index_locks[index], oid, store->lockmode);
+		store->indexes[index] = index_open(oid, NoLock);
 	}
 	return store->indexes[index];
 }

@@ -11,6 +11,7 @@
 #include "access/relscan.h"
 #include "access/skey.h"
 #include "core/compat.h"
+#include "core/relation_lock.h"
 #include "executor/tuptable.h"
 #include "utils/rel.h"
 
@@ -46,6 +47,8 @@ typedef struct TableDef
 	bool index_is_partial[STORE_MAX_INDEXES];
 	struct IndexInfo *index_infos[STORE_MAX_INDEXES];
 	TupleDesc leading_columns[STORE_MAX_COLUMNS + 1]; /* by their number; made when needed */
+	RelationLock lock;
+	RelationLock index_locks[STORE_MAX_INDEXES];
 	MemoryContext memory;
 	struct TableDef *next;
 	bool listed;

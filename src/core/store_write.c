@@ -20,18 +20,25 @@
 #include "nodes/execnodes.h"
 #include "utils/builtins.h"
 
+static inline bool
+belongs_in_index(const TableDef *def, int index, const bool *nulls)
+{
+	return !def->index_is_partial[index] || !nulls[def->index_infos[index]->ii_IndexAttrNumbers[0] - 1];
+}
+
 /*
- * Opens the indexes first: that may bring an invalidation, and the list must
+ * Opens the row's indexes first: that may bring an invalidation, and the list must
  * not change between this test and the write.
  */
 static bool
-can_write_directly(Store *store)
+can_write_directly(Store *store, const bool *nulls)
 {
 	if (!store->def->resolved || !store->def->direct)
 		return false;
 	for (int i = 0; i < store->def->nindexes; i++)
 	{
-		if (RelationGetRelid(store_index(store, i)) != store->def->index_oids[i])
+		if (belongs_in_index(store->def, i, nulls) &&
+			RelationGetRelid(store_index(store, i)) != store->def->index_oids[i])
 			return false;
 	}
 	return store->def->resolved;
@@ -69,12 +76,13 @@ insert_index_entries(Store *store, HeapTuple tuple, const Datum *values, const b
 	for (int i = 0; i < store->def->nindexes; i++)
 	{
 		Relation index = store->indexes[i];
-		Form_pg_index form = index->rd_index;
+		Form_pg_index form;
 		Datum entry[INDEX_MAX_KEYS];
 		bool entry_nulls[INDEX_MAX_KEYS];
 
-		if (store->def->index_is_partial[i] && nulls[form->indkey.values[0] - 1])
+		if (!belongs_in_index(store->def, i, nulls))
 			continue;
+		form = index->rd_index;
 		for (int column = 0; column < form->indnatts; column++)
 		{
 			entry[column] = values[form->indkey.values[column] - 1];
@@ -140,7 +148,7 @@ write_row(Store *store, ItemPointer tid, Datum *values, bool *nulls)
 	HeapTuple tuple;
 	ItemPointerData written;
 
-	if (!can_write_directly(store))
+	if (!can_write_directly(store, nulls))
 		return write_by_statement(store, tid, values, nulls);
 
 	tuple = heap_form_tuple(columns_to_store(store, nulls), values, nulls);

@@ -75,61 +75,18 @@ log_entries_next(IndexScanDesc entries, ScanDirection direction)
 	return index_getnext_tid(entries, direction) == NULL ? NULL : (const LogEntry *) entries->xs_itup;
 }
 
-/* The rightmost leaf, locked.  A large B-tree remembers that page for its own inserts, but it may have split since. */
-static Buffer
-last_leaf(Relation index)
-{
-	BlockNumber remembered = RelationGetTargetBlock(index);
-
-	if (BlockNumberIsValid(remembered))
-	{
-		Buffer buffer = _bt_getbuf(index, remembered, BT_READ);
-		BTPageOpaque links = (BTPageOpaque) PageGetSpecialPointer(BufferGetPage(buffer));
-
-		if (P_ISLEAF(links) && P_RIGHTMOST(links) && !P_IGNORE(links))
-			return buffer;
-		_bt_relbuf(index, buffer);
-	}
-	return compat_last_leaf(index);
-}
-
-/* 0 if that page is empty.  Every publishing transaction asks, and an index scan would cost several times as much. */
-static int64
-last_leaf_position(Store *log)
-{
-	Relation index = store_index(log, 0);
-	Buffer buffer = last_leaf(index);
-	Page page;
-	OffsetNumber last;
-	int64 position = 0;
-
-	if (!BufferIsValid(buffer))
-		return 0;
-	page = BufferGetPage(buffer);
-	last = PageGetMaxOffsetNumber(page);
-	if (last != InvalidOffsetNumber)
-		position = ((const LogEntry *) PageGetItem(page, PageGetItemId(page, last)))->position;
-	_bt_relbuf(index, buffer);
-	return position;
-}
-
 int64
 log_highest_position(Store *log, int64 floor)
 {
-	int64 position = last_leaf_position(log);
+	IndexScanDesc entries = log_entries_begin(log);
+	const LogEntry *entry;
+	int64 highest;
 
-	if (position == 0)
-	{
-		IndexScanDesc entries = log_entries_begin(log);
-		const LogEntry *entry;
-
-		log_entries_seek(entries, floor + 1);
-		entry = log_entries_next(entries, BackwardScanDirection);
-		if (entry != NULL)
-			position = entry->position;
-		index_endscan(entries);
-	}
-	return Max(position, floor);
+	log_entries_seek(entries, floor + 1);
+	entry = log_entries_next(entries, BackwardScanDirection);
+	highest = entry != NULL ? entry->position : floor;
+	index_endscan(entries);
+	return highest;
 }
 
 static void

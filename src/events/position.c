@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_sequence.h"
 #include "core/access.h"
 #include "core/invalidation.h"
@@ -24,9 +25,13 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 /* A publisher is in the gate for microseconds, so asking again often finds it gone. */
 #define GATE_CHECKS 3
+
+/* Rows that logical replication adds leave no trace on the sequence, so a publisher looks for them this often. */
+#define LOG_CHECK_INTERVAL_MS 10
 
 static Oid sequence_oid = InvalidOid;
 static Oid log_oid = InvalidOid;
@@ -36,7 +41,7 @@ static bool resolved = false;
 /* What this backend knows as a publisher. */
 static bool sequence_checked = false;
 static int64 highest_used;
-static LocalTransactionId log_checked_in = InvalidLocalTransactionId;
+static TimestampTz log_checked_at; /* when the transaction that last ran check_log() began, or 0 */
 
 /* And as a reader: "awaited" is settled once all of "inside" have left the gate. */
 static int64 settled;
@@ -70,7 +75,7 @@ resolve_sequence(void)
 	log_oid = store_lookup(event_table.name);
 	settled = awaited = ninside = 0;
 	highest_used = -1;
-	log_checked_in = InvalidLocalTransactionId;
+	log_checked_at = 0;
 	resolved = true;
 }
 
@@ -110,22 +115,39 @@ report_tampering(const char *problem)
 			 errhint("The event_sequence row of outbox.health says how to repair it.")));
 }
 
+/* Raises an error if the log has a position that the sequence has yet to give out. */
+static void
+check_log(Store *log)
+{
+	log_checked_at = 0;
+	if (highest_used < 0)
+		highest_used = horizon_read().position;
+	highest_used = log_highest_position(log, highest_used);
+	position_check_reached(highest_used);
+	log_checked_at = GetCurrentTransactionStartTimestamp();
+}
+
+/*
+ * Checking the log costs a third as much as a publish, so a busy publisher mostly leaves it out.
+ * It still notices at once a sequence that was set back, since that has no values in reserve.
+ * A publisher that fails the check takes no value, and so the next one checks too.
+ */
 int64
 position_take(Store *log)
 {
+	TimestampTz began_at = GetCurrentTransactionStartTimestamp();
 	int64 position;
 
 	resolve_sequence();
-	if (log_checked_in != compat_local_xid())
-	{
-		if (highest_used < 0)
-			highest_used = horizon_read().position;
-		highest_used = log_highest_position(log, highest_used);
-		log_checked_in = compat_local_xid();
-	}
+	if (began_at < log_checked_at || began_at > TimestampTzPlusMilliseconds(log_checked_at, LOG_CHECK_INTERVAL_MS))
+		check_log(log);
 
 	(void) LockAcquire(&gate, RowExclusiveLock, false, false);
-	position = sequence_next(sequence_oid);
+	if (!sequence_next_in_reserve(sequence_oid, &position))
+	{
+		check_log(log);
+		position = sequence_next(sequence_oid);
+	}
 
 	/* Check only now, because the lock that was just taken keeps ALTER SEQUENCE out. */
 	if (!sequence_checked)

@@ -44,6 +44,7 @@ typedef struct Member
 static pg_cryptohash_ctx *sha256 = NULL;
 static uint8 pending[1024];
 static size_t pending_length;
+static bool needs_conversion;
 
 static void add_container(JsonbContainer *container);
 
@@ -74,6 +75,7 @@ digest_begin(void)
 		create_context();
 	check_hash(pg_cryptohash_init(sha256));
 	pending_length = 0;
+	needs_conversion = utf8_needs_conversion();
 }
 
 static void
@@ -131,7 +133,7 @@ add_utf8(Utf8 string)
 void
 digest_add_string(const char *bytes, int length)
 {
-	add_utf8(utf8_from_server(bytes, length));
+	add_utf8(needs_conversion ? utf8_from_server(bytes, length) : (Utf8){bytes, length});
 }
 
 void

@@ -25,6 +25,18 @@ for my $case ([ 1, '' ], [ 33, '' ], [ 40, '' ], [ 3, 'CHECKPOINT' ])
 		't', "no position is given twice after $count events and a crash" . ($between && ', with a checkpoint'));
 }
 
+# A busy publisher does not check the log in every transaction.  Here the position that would come next is unused.
+my $busy = session($node);
+$busy->query(q{BEGIN; SELECT outbox.publish('t', '1')});
+my $unused = sql($node, q{SELECT nextval('outbox.event_position')});
+publish_some(1);
+sql($node, "SELECT setval('outbox.event_position', $unused - 1)");
+$busy->start(q{SELECT outbox.publish('t', '1')});
+is($busy->finish_sqlstate, '55000', 'a sequence that is set back is refused at once');
+$busy->quit;
+is(publish_some(1) . ' ' . publish_some(1) . ' ' . publish_some(1), '55000 55000 55000', 'and does not catch up by itself');
+sql($node, "SELECT setval('outbox.event_position', $unused + 1)");
+
 # Each of 8 transactions has 20 events, with a wide hole after each.
 sql($node, q{SELECT outbox.subscribe('s', '{open}')});
 my @publishers = map { session($node) } 0 .. 7;
