@@ -2,8 +2,11 @@
  * wait.c
  *	  Waiting for work.
  *
- * Publishers tell nobody, so this polls.  A poll reads no table unless some transaction has ended since the last, or
+ * Work comes in many ways, so this polls.  A poll reads no table unless some transaction has ended since the last, or
  * something has fallen due.  Whether a lane has work is found by a dry run of a read.
+ *
+ * The pauses grow.  Once they are longer than the shortest, the waiter also listens for the commit of a new event.  So
+ * an idle worker is woken at once, and a busy one costs publishers nothing.
  *
  * Most lanes of an idle subscription are quiet: they have no lease and nothing pending.  A quiet lane gets work only
  * from a new event, a time that comes, or an operator command.  So one pass over the log's new entries and one look at
@@ -15,9 +18,11 @@
 #include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/testing.h"
 #include "core/transaction.h"
 #include "delivery/fill.h"
 #include "delivery/lease.h"
+#include "events/listener.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -28,6 +33,7 @@
 
 /* It sleeps for this part of the time that it has waited, up to the longest pause. */
 #define PAUSE_DIVISOR 4
+#define SHORTEST_PAUSE_MS 1
 #define LONGEST_PAUSE_MS 25
 
 /* A lane with this many entries to skip counts as having work, so that a read moves its cursor. */
@@ -59,6 +65,7 @@ typedef struct Waiter
 	MemoryContext memory;
 	uint64 completions;	 /* how many transactions had ended at the last look */
 	TimestampTz look_at; /* when to look again even so */
+	TopicBits topics;	 /* of all the subscriptions */
 
 	/* Of the current look. */
 	Snapshot snapshot;
@@ -91,10 +98,12 @@ is_stirring(const Lane *lane)
 }
 
 static void
-begin_watch(const Waiter *waiter, Watch *watch, const Subscription *subscription)
+begin_watch(Waiter *waiter, Watch *watch, const Subscription *subscription)
 {
 	Cursor slowest = {.high_water = PG_INT64_MAX};
 
+	for (int i = 0; i < subscription->ntopics; i++)
+		waiter->topics |= topic_bits_of_pattern(DatumGetTextPP(subscription->topics[i]));
 	watch->subscription = subscription->id;
 	watch->version = subscription->version;
 	watch->lanes = MemoryContextAllocZero(waiter->memory, sizeof(LaneWatch) * subscription->nlanes);
@@ -268,6 +277,7 @@ wait_for_work(Datum *names, int count, int64 timeout)
 	Watch *watches = palloc0(sizeof(Watch) * count);
 	TimestampTz start = GetCurrentTimestamp();
 	TimestampTz deadline = start + Min(timeout, LONGEST_WAIT);
+	bool listens = false;
 	int nready;
 
 	for (int i = 0; i < count; i++)
@@ -279,12 +289,23 @@ wait_for_work(Datum *names, int count, int64 timeout)
 	while ((nready = look(&waiter, watches, count, names)) == 0)
 	{
 		TimestampTz now = GetCurrentTimestamp();
-		long pause = Min(TimestampDifferenceMilliseconds(start, now) / PAUSE_DIVISOR + 1, LONGEST_PAUSE_MS);
+		long pause = TimestampDifferenceMilliseconds(start, now) / PAUSE_DIVISOR + SHORTEST_PAUSE_MS;
 
 		if (now >= deadline)
 			break;
+
+		/* Listening begins with another look.  A waiter that was woken for nothing sleeps one pause out first. */
+		if (!listens && pause > SHORTEST_PAUSE_MS)
+		{
+			listens = true;
+			listen_for(waiter.topics);
+			continue;
+		}
+		listens = is_listening();
+		pause = listens && TEST_DISABLED("polls") ? LONG_MAX : Min(pause, LONGEST_PAUSE_MS);
 		pause_for(Min(pause, TimestampDifferenceMilliseconds(now, deadline)));
 	}
+	stop_listening();
 	return nready;
 }
 

@@ -13,6 +13,7 @@
 #include "core/task.h"
 #include "core/testing.h"
 #include "core/utf8.h"
+#include "events/listener.h"
 #include "events/log.h"
 #include "events/position.h"
 #include "events/publish.h"
@@ -73,6 +74,8 @@ event_hash_key(const text *key)
 static void
 require_utf8_form(const Event *event)
 {
+	if (GetDatabaseEncoding() == PG_UTF8)
+		return;
 	utf8_require_text(event->topic, "topic");
 	utf8_require_text(event->key, "key");
 	utf8_require_text(event->type, "type");
@@ -135,6 +138,7 @@ event_publish(const Event *event)
 	(void) store_insert(&log, values, nulls);
 	gate_leave();
 	store_close(&log);
+	listeners_note_topic(event->topic);
 	return id;
 }
 

@@ -2,16 +2,13 @@
  * mailbox.c
  *	  How a commit reaches the processes that maintain its database.
  *
- * A library that is not preloaded cannot reserve shared memory.  The server
- * keeps at least 100 kB spare, though, and these 30 kB come from there.  Nothing
- * here has to survive a restart: a new worker reads from the tables what is due.
+ * Nothing here has to survive a restart: a new worker reads from the tables what is due.
  */
 #include "postgres.h"
 
 #include "core/compat.h"
+#include "core/shared_memory.h"
 #include "maintenance/mailbox.h"
-#include "storage/ipc.h"
-#include "storage/shmem.h"
 #include "utils/timestamp.h"
 
 /* The others are for step workers and for calls of outbox.maintain(), which can do without. */
@@ -57,70 +54,21 @@ typedef struct SharedState
 
 static SharedState *shared = NULL;
 
-static void (*previous_shmem_request)(void);
-static shmem_startup_hook_type previous_shmem_startup;
-
 static void
-request_shared_memory(void)
+attach(void *address, bool is_new)
 {
-	if (previous_shmem_request != NULL)
-		previous_shmem_request();
-	RequestAddinShmemSpace(sizeof(SharedState));
-}
-
-/* The name holds the version because new files can be installed under a running server. */
-static void
-find_shared_memory(void)
-{
-	bool found;
-
-	shared = ShmemInitStruct("outbox " OUTBOX_VERSION, sizeof(SharedState), &found);
-	if (!found)
-	{
-		memset(shared, 0, sizeof(SharedState));
+	shared = address;
+	if (is_new)
 		LWLockInitialize(&shared->lock, LWLockNewTrancheId());
-	}
 	LWLockRegisterTranche(shared->lock.tranche, "outbox");
-}
-
-/* A lock table that once overflowed has used the spare memory up.  That must not fail the caller. */
-static void
-attach_shared_memory(void)
-{
-	MemoryContext memory = CurrentMemoryContext;
-	uint32 holdoff;
-
-	if (previous_shmem_startup != NULL)
-		previous_shmem_startup();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	holdoff = InterruptHoldoffCount;
-	PG_TRY();
-	{
-		find_shared_memory();
-	}
-	PG_CATCH();
-	{
-		/* ShmemInitStruct() releases its own lock before it raises the error. */
-		MemoryContextSwitchTo(memory);
-		FlushErrorState();
-		InterruptHoldoffCount = holdoff;
-		shared = NULL;
-	}
-	PG_END_TRY();
-	LWLockRelease(AddinShmemInitLock);
 }
 
 void
 mailboxes_init(void)
 {
-	if (process_shared_preload_libraries_in_progress)
-	{
-		compat_hook_shmem_request(request_shared_memory, previous_shmem_request);
-		previous_shmem_startup = shmem_startup_hook;
-		shmem_startup_hook = attach_shared_memory;
-	}
-	else if (IsUnderPostmaster)
-		attach_shared_memory();
+	static SharedArea area = {"outbox " OUTBOX_VERSION, sizeof(SharedState), attach};
+
+	shared_memory_define(&area);
 }
 
 static Mail

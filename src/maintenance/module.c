@@ -8,6 +8,8 @@
 #include "core/compat.h"
 #include "core/dump_rights.h"
 #include "core/settings.h"
+#include "core/shared_memory.h"
+#include "events/listener.h"
 #include "guards/batch_guard.h"
 #include "idempotency/event_id.h"
 #include "maintenance/background.h"
@@ -36,5 +38,7 @@ _PG_init(void)
 	batch_guard_init();
 	background_init();
 	wake_init();
+	listeners_init();
+	shared_memory_reserve();
 	MarkGUCPrefixReserved("outbox");
 }
