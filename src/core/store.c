@@ -122,6 +122,18 @@ check_shape(const TableDef *def, Relation heap)
 			 errhint("It must be a heap table with all of its original columns, of their original types.")));
 }
 
+/* The extension's own check only notices a restore; see maintenance/obstacle.sql. */
+static bool
+has_added_check(const TupleConstr *constraints)
+{
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+	{
+		if (strcmp(constraints->check[i].ccname, "holds_off_worker") != 0)
+			return true;
+	}
+	return false;
+}
+
 /* Would the executor do nothing for a write but store the row and index it? */
 static bool
 is_unadorned(const TableDef *def, Relation heap)
@@ -129,8 +141,7 @@ is_unadorned(const TableDef *def, Relation heap)
 	TupleDesc columns = RelationGetDescr(heap);
 	List *indexes = RelationGetIndexList(heap);
 	bool plain = list_length(indexes) == def->nindexes && columns->natts == def->ncolumns &&
-				 heap->trigdesc == NULL && heap->rd_rules == NULL &&
-				 (columns->constr == NULL || columns->constr->num_check == 0);
+				 heap->trigdesc == NULL && heap->rd_rules == NULL && !has_added_check(columns->constr);
 
 	for (int i = 0; plain && i < def->nindexes; i++)
 		plain = list_member_oid(indexes, def->index_oids[i]);
