@@ -10,7 +10,7 @@ def in_the_server(bench):
     ours, pgq, by_hand, bare = bench.rounds(*(partial(queue.writes, count) for queue in queues), turns=8)
     bench.faster('publish', ours.time, PgQ.name, pgq.time, at_least=2.5, headline=True)
     bench.faster('publish', ours.time, HandWritten.name, by_hand.time, at_least=1.25, headline=True)
-    bench.costs('publish', ours.time, Bare.name, bare.time, at_most=1.4)
+    bench.costs('publish', ours.time, Bare.name, bare.time, at_most=1.3)
     bench.costs('publish, WAL', ours.wal, HandWritten.name, by_hand.wal, unit='bytes')
 
 

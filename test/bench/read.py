@@ -13,7 +13,7 @@ def beside_peers(bench, fsync):
     judged = fsync == 'off'
     queues[0].db.cluster.set('fsync', fsync)
     consume, lease, pgq, skip_locked = read_in_turn(bench, *queues, turns=6 if judged else 2)
-    for name, time, target in ((Consume.name, consume, 3), (Lease.name, lease, 2)):
+    for name, time, target in ((Consume.name, consume, 3), (Lease.name, lease, 2.6)):
         work = f'{name}, a batch of {BATCH}, fsync {fsync}'
         bench.faster(work, time, PgQ.name, pgq, at_least=target if judged else None, headline=judged)
         bench.faster(work, time, 'DELETE with SKIP LOCKED', skip_locked)

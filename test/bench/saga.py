@@ -30,6 +30,17 @@ SETUP = """
 START = """SELECT outbox.start_saga('three', gen_random_uuid()::text, '{"amount": 30}')"""
 CALL = """SELECT book('{"input": {"amount": 30}}');\n"""
 
+# The shop's order without its courier and its review: four hops between databases, and two functions.
+SHORT_ORDER = """SELECT outbox.define_saga('short', '[
+    {"name": "open", "action": {"function": "set_order_state"}, "compensation": {"function": "set_order_state"}},
+    {"name": "reserve", "action": {"topic": "stock.reserve"}, "compensation": {"topic": "stock.release"}},
+    {"name": "charge", "action": {"topic": "payments.charge"}, "pivot": true},
+    {"name": "approve", "action": {"function": "set_order_state"}}]')"""
+REQUEST = """'{"customer": "rich", "item": "lamp", "quantity": 1, "amount": 1}'"""
+PLACE_ORDER = 'CALL place_order({id}, {request})'
+PLACE_SHORT_ORDER = """INSERT INTO orders VALUES ({id}, {request});
+    PERFORM outbox.start_saga('short', ({id})::text, {request})"""
+
 
 def run_sagas(db, count):
     """Microseconds of maintenance for each."""
@@ -108,11 +119,19 @@ def shop(bench):
     payments.run('UPDATE account SET balance = 1e9')
     batches = itertools.count()
 
-    def place(count):
-        first = next(batches) * 100_000
-        orders.loop(count, f"""CALL place_order({first} + i,
-            '{{"customer": "rich", "item": "lamp", "quantity": 1, "amount": 1}}')""")
+    orders.run(SHORT_ORDER)
+
+    def place(count, statements=PLACE_ORDER):
+        orders.loop(count, statements.format(id=f'{next(batches) * 100_000} + i', request=REQUEST))
         wait_until(lambda: not orders.value('SELECT EXISTS (SELECT FROM outbox.saga_timer)'))
+
+    def median_ms(saga, statements):
+        for i in range(bench.scaled(40, least=3)):
+            place(1, statements)
+            pause(i)
+        return orders.value("""
+            SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM finished_at - started_at)) * 1000
+            FROM outbox.sagas WHERE name = %s""", saga)
 
     programs = []
     for service in 'stock', 'payments':
@@ -128,12 +147,9 @@ def shop(bench):
                          '--sink', courier.stdout.readline().strip()])
         for program in programs:
             stack.enter_context(running(program))
-        for i in range(bench.scaled(40, least=3)):
-            place(1)
-            pause(i)
-        bench.figure('median saga across three databases and HTTP, start to end', orders.value(
-            'SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY extract(epoch FROM finished_at - started_at)) * 1000 '
-            'FROM outbox.sagas'), 'ms')
+        bench.figure('median saga across three databases, start to end', median_ms('short', PLACE_SHORT_ORDER), 'ms',
+                     at_most=40)
+        bench.figure('median saga across three databases and HTTP, start to end', median_ms('order', PLACE_ORDER), 'ms')
         count = bench.scaled(3000)
         bench.figure('sagas across three databases and HTTP',
                      1e6 / orders.measure(count, lambda: place(count)).time, '/s')

@@ -126,6 +126,9 @@ BROKERS = [
     Broker('sqs', sqs, 'libcurl', 'libcurl jansson', 50_000, '/1/orders?tls=false&region=eu-west-1'),
 ]
 
+# Events a second: ten times what release 0.1.0 did on the machine of docs/performance.md.
+ONE_KEY_TARGETS = {'redis': 27_000, 'kafka': 7_820}
+
 
 def build_sender(broker, folder):
     flags = subprocess.check_output(['pkg-config', '--cflags', '--libs', *broker.modules.split()], text=True).split()
@@ -155,8 +158,10 @@ def measure_rates(bench, broker, backlog, hot):
             lambda: stored(backlog.count, sender_rate(sender, port, backlog.count)),
             backlog.bare_rate)
         slower, peer = min((library, f'{broker.library} alone'), (bare, 'lease + ack'))
-        bench.rate(f'relay to {broker.scheme}://, 1,000 keys', ours, peer, slower, at_least=0.5)
-        bench.figure(f'relay to {broker.scheme}://, one key', stored(hot.count, hot.relay_rate(broker.url(port))), '/s')
+        bench.rate(f'relay to {broker.scheme}://, 1,000 keys', ours, peer, slower,
+                   at_least=0.55 if broker.scheme == 'kafka' else 0.5)
+        bench.figure(f'relay to {broker.scheme}://, one key', stored(hot.count, hot.relay_rate(broker.url(port))), '/s',
+                     at_least=ONE_KEY_TARGETS.get(broker.scheme))
 
 
 def memory_in_outage(broker, backlog):
@@ -175,7 +180,7 @@ def memory_in_outage(broker, backlog):
 def run(bench):
     backlogs = {events: Backlog(bench, bench.scaled(events, least=1000))
                 for events in {broker.events for broker in BROKERS}}
-    hot = Backlog(bench, bench.scaled(1000, least=10), keys=1)
+    hot = Backlog(bench, bench.scaled(5000, least=10), keys=1)
     for broker in BROKERS:
         measure_rates(bench, broker, backlogs[broker.events], hot)
         bench.figure(f'relay memory, {broker.scheme}:// down', memory_in_outage(broker, backlogs[max(backlogs)]),

@@ -64,7 +64,7 @@ def run(bench):
     # Uneven pauses meet the poll at every point of its cycle.
     chance = random.Random(1)
     pauses = [chance.uniform(0.3, 0.4) for _ in range(bench.scaled(100))]
-    report(bench, 'after idleness', delays(queue, pauses), at_most=30)
+    report(bench, 'after idleness', delays(queue, pauses), at_most=5)
 
     seconds, before = bench.scaled(5), queue.app.cpu_seconds()
     assert not queue.app.value("SELECT outbox.wait('billing', make_interval(secs => %s))", seconds)
