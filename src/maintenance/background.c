@@ -12,10 +12,12 @@
 #include "utils/memutils.h"
 
 #define DEFAULT_WORKERS 4
+#define DEFAULT_STEP_WORKERS 4
 #define LAUNCHER_RESTART_SECONDS 1
 
 bool worker_enabled = true;
 int max_workers = DEFAULT_WORKERS;
+int max_step_workers = DEFAULT_STEP_WORKERS;
 
 static bool preloaded = false;
 
@@ -53,6 +55,10 @@ background_init(void)
 	DefineCustomIntVariable("outbox.max_workers",
 							"How many databases are maintained at the same time.",
 							NULL, &max_workers, DEFAULT_WORKERS, 0, MAX_WORKERS, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("outbox.max_step_workers",
+							"How many functions of sagas run at the same time in one database.",
+							NULL, &max_step_workers, DEFAULT_STEP_WORKERS, 1, MAX_STEP_WORKERS, PGC_SUSET, 0,
+							NULL, NULL, NULL);
 	if (IsBinaryUpgrade)
 		return;
 	mailboxes_init();

@@ -8,9 +8,13 @@
 #include "maintenance/mailbox.h"
 #include "postmaster/bgworker.h"
 
-/* outbox.maintenance_worker and outbox.max_workers */
+/* The upper limit of outbox.max_step_workers. */
+#define MAX_STEP_WORKERS 32
+
+/* outbox.maintenance_worker, outbox.max_workers and outbox.max_step_workers */
 extern bool worker_enabled;
 extern int max_workers;
+extern int max_step_workers;
 
 /* Defines the settings and, when the library is being preloaded, registers the launcher. */
 extern void background_init(void);

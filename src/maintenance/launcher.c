@@ -54,7 +54,7 @@ typedef struct Database
 	int failures;			/* in a row, of workers that had only just started */
 
 	ChildWorker worker;
-	bool is_leaving;
+	TimestampTz asked_at; /* when it was first asked to leave, or DT_NOEND */
 	TimestampTz started_at;
 	TimestampTz unopposed_at; /* when last nobody was waiting to have the database alone */
 } Database;
@@ -90,7 +90,8 @@ ask_to_leave(Database *database)
 	if (database->worker.handle == NULL)
 		return;
 	mailbox_ask_to_leave(database->worker.mailbox);
-	database->is_leaving = true;
+	if (database->asked_at == DT_NOEND)
+		database->asked_at = GetCurrentTimestamp();
 }
 
 static void
@@ -259,8 +260,8 @@ start_worker(Database *database)
 	if (database->has_work)
 		mailbox_put(database->worker.mailbox, WORK_ROUTINE, DUE_NOW);
 	nworkers++;
-	database->has_work = database->is_leaving = false;
-	database->due_at = DT_NOEND;
+	database->has_work = false;
+	database->due_at = database->asked_at = DT_NOEND;
 	database->started_at = database->unopposed_at = GetCurrentTimestamp();
 	return true;
 }
@@ -271,6 +272,13 @@ compare_due(const ListCell *a, const ListCell *b)
 	return timestamp_cmp_internal(((const Database *) lfirst(a))->due_at, ((const Database *) lfirst(b))->due_at);
 }
 
+/* One that waits for a slow function to return makes no room. */
+static bool
+is_about_to_leave(const Database *database, TimestampTz now)
+{
+	return database->asked_at != DT_NOEND && !TimestampDifferenceExceeds(database->asked_at, now, SHORTEST_STAY_MS);
+}
+
 /* Sees that as many workers are leaving as there are databases without one. */
 static void
 make_room(List *served, int needed)
@@ -279,12 +287,12 @@ make_room(List *served, int needed)
 	ListCell *cell;
 
 	foreach(cell, served)
-		needed -= ((const Database *) lfirst(cell))->is_leaving;
+		needed -= is_about_to_leave(lfirst(cell), now);
 	foreach(cell, served)
 	{
 		Database *database = lfirst(cell);
 
-		if (needed > 0 && !database->is_leaving &&
+		if (needed > 0 && database->asked_at == DT_NOEND &&
 			TimestampDifferenceExceeds(database->started_at, now, SHORTEST_STAY_MS))
 		{
 			ask_to_leave(database);

@@ -2,7 +2,13 @@
  * mailbox.c
  *	  How a commit reaches the processes that maintain its database.
  *
+<<<<<<< Updated upstream
  * Nothing here has to survive a restart: a new worker reads from the tables what is due.
+=======
+ * A library that is not preloaded cannot reserve shared memory.  The server
+ * keeps at least 100 kB spare, though, and these 33 kB come from there.  Nothing
+ * here has to survive a restart: a new worker reads from the tables what is due.
+>>>>>>> Stashed changes
  */
 #include "postgres.h"
 
@@ -31,6 +37,7 @@ typedef struct Mailbox
 	Oid database;
 	bool for_worker;
 	ReaderState state;
+	TimestampTz busy_since;
 	TimestampTz return_at;
 	Latch *reader;
 	Mail mail;
@@ -113,8 +120,12 @@ mailbox_open(Oid database, bool for_worker)
 		while (id == NO_MAILBOX)
 			id = ++shared->last_id;
 		shared->nmailboxes = Max(shared->nmailboxes, i + 1);
-		shared->mailboxes[i] = (Mailbox){
-			.id = id, .database = database, .for_worker = for_worker, .return_at = DT_NOEND, .mail = no_mail(false)};
+		shared->mailboxes[i] = (Mailbox){.id = id,
+										 .database = database,
+										 .for_worker = for_worker,
+										 .busy_since = DT_NOEND,
+										 .return_at = DT_NOEND,
+										 .mail = no_mail(false)};
 	}
 	LWLockRelease(&shared->lock);
 	return id;
@@ -181,6 +192,30 @@ mailbox_ask_to_leave(MailboxId id)
 		SetLatch(mailbox->reader);
 	mailbox->mail.leave = true;
 	LWLockRelease(&shared->lock);
+}
+
+void
+mailbox_set_busy_since(MailboxId id, TimestampTz since)
+{
+	Mailbox *mailbox = lock_mailbox(id);
+
+	if (mailbox == NULL)
+		return;
+	mailbox->busy_since = since;
+	LWLockRelease(&shared->lock);
+}
+
+TimestampTz
+mailbox_busy_since(MailboxId id)
+{
+	Mailbox *mailbox = lock_mailbox(id);
+	TimestampTz since;
+
+	if (mailbox == NULL)
+		return DT_NOEND;
+	since = mailbox->busy_since;
+	LWLockRelease(&shared->lock);
+	return since;
 }
 
 void

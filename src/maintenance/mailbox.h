@@ -55,6 +55,10 @@ extern Mail mailbox_take(MailboxId id);
 extern void mailbox_put(MailboxId id, WorkKind kind, TimestampTz due);
 extern void mailbox_ask_to_leave(MailboxId id);
 
+/* Since when the reader has been at its current round of tasks, or DT_NOEND between rounds. */
+extern void mailbox_set_busy_since(MailboxId id, TimestampTz since);
+extern TimestampTz mailbox_busy_since(MailboxId id);
+
 /* A worker that listened, and ends without calling this, has failed. */
 extern void mailbox_sign_off(MailboxId id, TimestampTz return_at);
 

@@ -4,9 +4,10 @@
  *
  * Half-loaded tables must not be purged or have their timers fired.  A restore
  * gives itself away in two ways.  A session that restores the extension or its
- * data takes a lock, and keeps it until it disconnects; tables.sql says how a dump
- * of data comes to do that.  A parallel pg_restore uses many sessions, in any
- * order, and is known by its application_name.
+ * data takes a lock, and keeps it until it disconnects; obstacle.sql says how a
+ * dump of data comes to do that.  A parallel pg_restore creates the extension in
+ * one session and loads it in others, and meanwhile is known by its
+ * application_name.
  */
 #include "postgres.h"
 
@@ -39,6 +40,15 @@ hold_off_worker(void)
 	lock_acquire_for_session(LOCK_SPACE_MAINTENANCE, restore_lock_id(), RowExclusiveLock);
 }
 
+bool
+restore_holds_off_worker(void)
+{
+	if (!lock_try(LOCK_SPACE_MAINTENANCE, restore_lock_id(), ShareLock))
+		return true;
+	lock_release(LOCK_SPACE_MAINTENANCE, restore_lock_id(), ShareLock);
+	return false;
+}
+
 /* The install script calls this.  Of the settings with which every dump begins, such a script leaves only this one. */
 PG_FUNCTION_INFO_V1(outbox_announce);
 Datum
@@ -56,6 +66,9 @@ outbox_hold_off_worker(PG_FUNCTION_ARGS)
 {
 	access_require(CAP_ADMIN, NULL);
 	hold_off_worker();
+
+	/* A worker that is asleep must meet the lock and leave, for its successor will look for the restored work. */
+	task_wake(WORK_GLOBAL, DUE_NOW);
 	PG_RETURN_BOOL(true);
 }
 
@@ -87,7 +100,7 @@ is_subscriber(void)
 	return !TEST_DISABLED("subscriber_guard") && sql_run("SELECT FROM outbox._replicated_table LIMIT 1")->count > 0;
 }
 
-/* Where the extension was in use before, pg_restore is bringing back something else, and sagas must not wait for it. */
+/* Where the extension was in use before, pg_restore may be bringing back something else, and sagas must not wait. */
 static bool
 pg_restore_is_loading(void)
 {

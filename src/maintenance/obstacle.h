@@ -26,4 +26,7 @@ extern Obstacle obstacle_find(bool for_worker);
 
 extern bool extension_exists(void);
 
+/* Whether another session has restored a dump of the extension here, and is still connected. */
+extern bool restore_holds_off_worker(void);
+
 #endif

@@ -82,7 +82,8 @@ schedule_create(ScheduleOptions options)
 		{
 			ScheduledTask *scheduled;
 
-			if (options.functions_only && task->kind != WORK_SAGA_FUNCTIONS)
+			/* Whoever looks for functions too early, between PREPARE and its commit, must itself watch for that. */
+			if (options.functions_only && task->kind != WORK_SAGA_FUNCTIONS && task->kind != WORK_PREPARED)
 				continue;
 			scheduled = palloc(sizeof(ScheduledTask));
 			*scheduled = (ScheduledTask){.task = task, .schedule = schedule, .work_at = DUE_NOW};
@@ -345,7 +346,7 @@ schedule_next_work(const Schedule *schedule)
 	{
 		const ScheduledTask *scheduled = lfirst(cell);
 
-		if (!scheduled->is_delegated)
+		if (schedule->options.functions_only ? runs_functions(scheduled) : !scheduled->is_delegated)
 			earliest = Min(earliest, Max(scheduled->work_at, scheduled->retry_at));
 	}
 	return earliest;

@@ -10,6 +10,7 @@
 #include "core/access.h"
 #include "core/sql.h"
 #include "maintenance/background.h"
+#include "maintenance/obstacle.h"
 #include "maintenance/status.h"
 
 /* The record that maintenance runs is renewed no more often than this. */
@@ -72,6 +73,8 @@ outbox_worker_shortage(PG_FUNCTION_ARGS)
 	const char *shortage = worker_shortage();
 
 	access_require(CAP_MONITOR, NULL);
+	if (shortage == NULL && restore_holds_off_worker())
+		shortage = "a session that has restored a dump is still connected";
 	if (shortage == NULL || !worker_enabled || max_workers == 0)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(shortage));

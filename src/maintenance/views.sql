@@ -10,7 +10,9 @@ UNION ALL
 SELECT 'maintenance_worker',
 	shortage IS NULL,
 	coalesce('the background worker cannot start: ' || shortage, 'nothing keeps the background worker from starting'),
-	'Raise max_worker_processes and restart, or turn outbox.maintenance_worker off and run CALL outbox.maintain().'
+	CASE WHEN shortage LIKE '%dump%' THEN 'Once the restore is done, close its connection.' ELSE
+		'Raise max_worker_processes and restart, or turn outbox.maintenance_worker off and run CALL outbox.maintain().'
+	END
 FROM outbox._worker_shortage() AS shortage
 UNION ALL
 SELECT 'maintenance_steps',

@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "commands/failure.h"
 #include "core/ids.h"
 #include "core/testing.h"
@@ -37,12 +38,15 @@ typedef struct Move
 	MoveOutcome outcome;
 	text *command_id; /* of the step that is being moved, once it is chosen */
 	bool needs_call;  /* the step has been marked, and is yet to be called */
+	uint64 call_slot; /* the lock that it has for calls_per_name, or zero */
 	TimestampTz called_at;
 	ErrorData *error;
 } Move;
 
 /* When this backend first called a function, or a call of its was last cancelled. */
 static TimestampTz calling_since = DT_NOEND;
+
+int calls_per_name = 0;
 
 static Step *
 find_due_step(Saga *saga, TimerQueue queue, TimestampTz until)
@@ -93,9 +97,32 @@ move_step(Saga *saga, Step *step, Move *move)
 	else if (step->in_flight)
 		saga_call_failed(saga, step, ERRCODE_CRASH_SHUTDOWN, "the call was cancelled, or its process ended");
 	else if (needs_mark(step, move))
+	{
+		/* A process that is killed takes the server down, and with it a commit that was not flushed. */
+		ForceSyncCommit();
 		move->needs_call = step->in_flight = step->changed = true;
+	}
 	else
 		call_function(saga, step, move);
+}
+
+/* False if other backends are already making calls_per_name calls for sagas of this name. */
+static bool
+take_call_slot(const Saga *saga, Move *move)
+{
+	if (calls_per_name == 0 || move->call_slot != 0)
+		return true;
+	for (int i = 1; i <= calls_per_name; i++)
+	{
+		uint64 slot = lock_id(saga->name, NULL) + i;
+
+		if (lock_try_for_session(LOCK_SPACE_MAINTENANCE, slot, ExclusiveLock))
+		{
+			move->call_slot = slot;
+			return true;
+		}
+	}
+	return false;
 }
 
 static void
@@ -113,7 +140,7 @@ make_move(void *arg)
 		step = saga_step_with_command(saga, move->command_id);
 	else
 		step = find_due_step(saga, move->queue, Min(move->until, saga->now));
-	if (step != NULL && (move->queue == QUEUE_CALLS || !saga_has_held_reply(&saga->id)))
+	if (step != NULL && (move->queue == QUEUE_CALLS ? take_call_slot(saga, move) : !saga_has_held_reply(&saga->id)))
 		move_step(saga, step, move);
 
 	/* A saga that 0.1.0 left changes by being opened, and saving it puts its timer in the right queue. */
@@ -196,16 +223,23 @@ run_locked(Move *move)
 				 errhint("It will try again.")));
 }
 
+static void
+release_locks(const Move *move)
+{
+	if (move->call_slot != 0)
+		lock_release_for_session(LOCK_SPACE_MAINTENANCE, move->call_slot, ExclusiveLock);
+	lock_release_for_session(LOCK_SPACE_SAGA, saga_lock_id(&move->id), ExclusiveLock);
+}
+
 MoveOutcome
 saga_run(const pg_uuid_t *id, TimerQueue queue, TimestampTz until, RunMode mode)
 {
 	Move move = {.id = *id, .queue = queue, .until = until, .mode = mode};
-	uint64 lock = saga_lock_id(id);
 
 	TEST_POINT("saga_found_due");
 	if (queue == QUEUE_CALLS && calling_since == DT_NOEND)
 		calling_since = GetCurrentTimestamp();
-	if (!lock_try_for_session(LOCK_SPACE_SAGA, lock, ExclusiveLock))
+	if (!lock_try_for_session(LOCK_SPACE_SAGA, saga_lock_id(id), ExclusiveLock))
 		return MOVE_NONE;
 	PG_TRY();
 	{
@@ -215,10 +249,10 @@ saga_run(const pg_uuid_t *id, TimerQueue queue, TimestampTz until, RunMode mode)
 	{
 		/* A function that always outlasts statement_timeout must use up its attempts too. */
 		calling_since = DT_NOEND;
-		lock_release_for_session(LOCK_SPACE_SAGA, lock, ExclusiveLock);
+		release_locks(&move);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	lock_release_for_session(LOCK_SPACE_SAGA, lock, ExclusiveLock);
+	release_locks(&move);
 	return move.outcome;
 }

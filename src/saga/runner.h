@@ -27,4 +27,7 @@ typedef enum MoveOutcome
  */
 extern MoveOutcome saga_run(const pg_uuid_t *id, TimerQueue queue, TimestampTz until, RunMode mode);
 
+/* See sagas_limit_calls().  Zero is no limit. */
+extern int calls_per_name;
+
 #endif

@@ -17,6 +17,7 @@
 #include "core/testing.h"
 #include "core/transaction.h"
 #include "core/version.h"
+#include "miscadmin.h"
 #include "saga/replies.h"
 #include "saga/runner.h"
 #include "saga/sweep.h"
@@ -50,11 +51,11 @@ typedef struct Sweep
 
 static Sweep sweeps[] = {{.queue = QUEUE_TIMEOUTS}, {.queue = QUEUE_CALLS}};
 
-/* Each CALL outbox.maintain() promises to do all that is due, so its first sweep is a full one. */
+/* Each CALL outbox.maintain() promises to do all that is due, so its first sweep is a full one.  A worker does not. */
 static bool
 owes_full_sweep(const Sweep *sweep)
 {
-	return sweep->last_full_statement != GetCurrentStatementStartTimestamp();
+	return !IsBackgroundWorker && sweep->last_full_statement != GetCurrentStatementStartTimestamp();
 }
 
 static void

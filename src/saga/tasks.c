@@ -8,6 +8,7 @@
 #include "saga/barrier.h"
 #include "saga/erase.h"
 #include "saga/replies.h"
+#include "saga/runner.h"
 #include "saga/sweep.h"
 #include "saga/tasks.h"
 #include "utils/timestamp.h"
@@ -69,6 +70,12 @@ const MaintenanceTask saga_tasks[] = {
 	{.name = "saga barrier purge", .run = saga_barrier_purge, .period_ms = PURGE_PERIOD_MS},
 	{.name = NULL},
 };
+
+void
+sagas_limit_calls(int per_name)
+{
+	calls_per_name = per_name;
+}
 
 /* A call makes all constraints immediate.  The caller's own are checked first, or a step would be blamed for them. */
 static int

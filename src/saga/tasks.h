@@ -15,4 +15,10 @@ extern const MaintenanceTask saga_tasks[];
  */
 extern int sagas_run_in_transaction(void);
 
+/*
+ * Has this backend pass over a saga whose function is due while that many calls
+ * for sagas of the same name are running in backends that have such a limit.
+ */
+extern void sagas_limit_calls(int per_name);
+
 #endif

@@ -19,6 +19,7 @@
 #define SLICE_MS 10
 #define LOOK_PERIOD_MS 200
 #define SWEEP_PERIOD_MS 10000
+#define SWEEP_EARLY_MS 2000 /* a polled task may be run a little early */
 #define BRANCHES_PER_JOB 200
 
 /* A branch that may have prepared late is kept until its participant answers. */
@@ -88,9 +89,10 @@ next_sweep(const Watch *watch, const KnownParticipant *known, TimestampTz now)
 		return known->due_at > now ? now : DT_NOEND;
 	if (watch->swept_at < purge_began_at)
 		return now;
-	return TimestampTzPlusMilliseconds(watch->swept_at, (int64) SWEEP_PERIOD_MS);
+	return TimestampTzPlusMilliseconds(watch->swept_at, (int64) SWEEP_PERIOD_MS - SWEEP_EARLY_MS);
 }
 
+/* A regular sweep is polled for, like a purge.  If it counted as work, a retained record would keep the worker. */
 static TimestampTz
 next_job(void)
 {
@@ -106,7 +108,7 @@ next_job(void)
 	{
 		const KnownParticipant *known = lfirst(cell);
 		TimestampTz sweep_at = next_sweep(watch_for(&known->participant), known, now);
-		TimestampTz work_at = Min(known->due_at, sweep_at);
+		TimestampTz work_at = sweep_at <= now ? Min(known->due_at, sweep_at) : known->due_at;
 
 		first = Min(first, Max(known->retry_at, work_at));
 	}
@@ -227,6 +229,7 @@ const MaintenanceTask twophase_tasks[] = {
 	 .period_ms = LOOK_PERIOD_MS,
 	 .kind = WORK_GLOBAL,
 	 .next_due = next_job},
+	{.name = "2pc sweeps", .run = resolve_branches, .period_ms = SWEEP_PERIOD_MS},
 	{.name = "2pc purge", .run = purge_finished, .period_ms = GLOBAL_PURGE_PERIOD_MS},
 	{.name = NULL},
 };

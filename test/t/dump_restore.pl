@@ -68,7 +68,7 @@ my $contents = sql($source, <<'SQL');
 SELECT format('SELECT %L, %s FROM %s t %s;', relation,
 	CASE relkind WHEN 'S' THEN 'last_value' ELSE 'array_agg(t::text ORDER BY t::text)' END, relation::regclass, condition)
 FROM pg_extension, unnest(extconfig::regclass[], extcondition) AS marked (relation, condition), pg_class c
-WHERE extname = 'outbox' AND c.oid = relation AND relname <> '_restore'
+WHERE extname = 'outbox' AND c.oid = relation
 SQL
 
 for my $way (sort keys %copy)

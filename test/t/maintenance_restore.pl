@@ -38,18 +38,17 @@ sub charges
 	return sql($target, 'SELECT count(*) FROM charge', db => $db);
 }
 
-# Wakes the worker, and waits until it has either run the saga or given up twice.
+# Waits until the worker has either run the saga or given up twice.
 sub worker_charges
 {
-	my ($db) = @_;
+	my ($db, $wake) = @_;
 	my $enough = workers_ended() + 2;
 
-	return poll_until(
-		'the worker',
-		sub {
-			sql($target, q{SELECT outbox.begin_global('2pc', '1h')}, db => $db);
-			return charges($db) ? 'charges' : workers_ended() >= $enough && 'waits';
-		});
+	sql($target, <<~'SQL', db => $db) if $wake;
+		SELECT outbox.define_saga('wake', '[{"name": "a", "action": {"function": "jsonb_strip_nulls"}}]');
+		SELECT outbox.start_saga('wake', 'k', '{}');
+		SQL
+	return poll_until('the worker', sub { charges($db) ? 'charges' : workers_ended() >= $enough && 'waits' });
 }
 
 # Runs a script in a connection that stays open, and says what the worker does meanwhile.
@@ -65,7 +64,7 @@ sub during_restore
 	}
 	my $restore = session($target, db => $db);
 	$restore->query($case{script});
-	my $outcome = worker_charges($db);
+	my $outcome = worker_charges($db, $case{wake});
 	$restore->quit;
 	ok(poll_sql($target, 'SELECT count(*) FROM charge', '1', db => $db), "$db is maintained afterwards");
 	sql($target, "DROP DATABASE $db");
@@ -75,13 +74,30 @@ sub during_restore
 my $data = dump_with(qw(--data-only --disable-triggers));
 is(during_restore('whole', script => dump_with()), 'waits', 'the worker waits for a whole dump');
 is(during_restore('data', into_schema => 1, script => $data), 'waits', 'for a dump of data, though it was running');
-is(during_restore('unguarded', into_schema => 1, script => $data, disable => 'restore_guard'),
+is(during_restore('unguarded', into_schema => 1, script => $data, disable => 'restore_guard', wake => 1),
 	'charges', 'but not with the guard taken out');
 
-# A connection of a parallel restore may load any table first.
-my $in_any_order = $data =~ s/^COPY outbox\._restore .*?^\\\.$//msr;
-is(during_restore('parallel', into_schema => 1, script => "SET application_name = pg_restore; $in_any_order"),
-	'waits', 'it waits for any connection of pg_restore');
+# A dump of 0.1.0 is no different, and a connection of a parallel restore may load any table first.
+sql($target, 'CREATE DATABASE in_use');
+sql($target, "$SCHEMA SELECT outbox.begin_global('2pc', '1h')", db => 'in_use');
+my $held_off = q{SELECT NOT ok AND detail LIKE '%restored a dump%' FROM outbox.health WHERE name = 'maintenance_worker'};
+my $old_data = slurp_file('test/upgrade/0.1.0/data.sql');
+my $settings = join '', $data =~ /^((?:SET|SELECT pg_catalog.set_config).*\n)/mg;
+for my $table (qw(event idempotency_key saga saga_definition saga_timer))
+{
+	my ($copy)  = $old_data =~ /^(COPY outbox\.$table .*?^\\\.\n)/ms;
+	my $restore = session($target, db => 'in_use');
+
+	poll_sql($target, $held_off, 'f', db => 'in_use');
+	$restore->query("$settings BEGIN; ALTER TABLE outbox.$table DISABLE TRIGGER ALL; $copy ROLLBACK");
+	is(sql($target, $held_off, db => 'in_use'), 't', "loading $table holds the worker off, and health says so");
+	$restore->quit;
+}
+sql($target, 'DROP DATABASE in_use');
+
+my $loaded = $data =~ s/^SET row_security = off;$//mr;
+is(during_restore('parallel', into_schema => 1, script => "SET application_name = pg_restore; $loaded", wake => 1),
+	'waits', 'in a new database it waits for any connection of pg_restore');
 
 # The subscriber's worker has run by the time that the first copy begins, and so has the publisher's maintenance.
 sql($source, 'CREATE DATABASE original');

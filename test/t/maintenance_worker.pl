@@ -79,6 +79,12 @@ sql($node, 'CREATE DATABASE unused');
 sql($node, 'CREATE EXTENSION outbox', db => 'unused');
 ok(poll_sql($node, 'SELECT count(*) FROM outbox.maintenance_heartbeat', '1', db => 'unused'),
 	'a worker follows CREATE EXTENSION');
+sql($node, q{SELECT outbox.enlist(id, 'a'), outbox.decide(id, 'abort') FROM outbox.begin_global('2pc') id}, db => 'unused');
+
+# The worker of this one stays, and only waits.
+sql($node, 'CREATE DATABASE idle');
+sql($node, $SETUP, db => 'idle');
+my $idle_count = q{SELECT xact_commit + xact_rollback, extract(epoch FROM now()) FROM pg_stat_database WHERE datname = 'idle'};
 
 sql($node, 'CREATE ROLE owner LOGIN CREATEDB; CREATE DATABASE shop OWNER owner');
 sql($node, $SETUP, db => 'shop');
@@ -96,13 +102,23 @@ subtest 'a slow function' => sub {
 	ok(poll_sql($node, q{SELECT state FROM outbox.sagas WHERE key = 'waits'}, 'completed', db => 'shop'), 'delays no reply');
 	ok(poll_sql($node, 'SELECT decision FROM outbox.global_transaction', 'abort', db => 'shop'), 'and no timeout');
 
-	is(sqlstate($node, 'ALTER DATABASE shop RENAME TO busy'), '00000', 'does not block a rename');
-	poll_sql($node, 'SELECT count(*) ' . workers_in('busy', 'outbox step worker'), '1');
+	runs_a_saga('shop', 'nor the function of another saga');
+
+	sql($node, <<~'SQL', db => 'shop');
+		SELECT outbox.define_saga('other', '[{"name": "a", "action": {"function": "work"}}]');
+		SELECT outbox.start_saga('local', 'slow ' || i, '{"sleep": 1000}') FROM generate_series(1, 10) i;
+		SELECT outbox.start_saga('other', 'other', '{"key": "other"}');
+		SQL
+	is_done($node, 'shop', 'other', 'many slow sagas of one name leave a process for the other names');
+
+	is(sqlstate($node, 'ALTER DATABASE shop RENAME TO busy'), '00000', 'they do not block a rename');
+	poll_sql($node, 'SELECT count(*) > 1 ' . workers_in('busy', 'outbox step worker'));
 	is(sqlstate($node, 'DROP DATABASE busy WITH (FORCE)', user => 'owner'), '00000', "nor an owner's DROP with FORCE");
 };
 
 sql($node, 'CREATE DATABASE shop OWNER owner');
 sql($node, $SETUP, db => 'shop');
+my @idle_from  = split /\|/, sql($node, $idle_count);
 my $log_offset = -s $node->logfile;
 sql($node, <<'SQL', db => 'shop');
 SELECT outbox.define_saga('later', '[{"name": "nap", "sleep": "2s"}, {"name": "a", "action": {"function": "work"}}]');
@@ -131,12 +147,28 @@ runs_a_saga('shop', 'a prepared transaction holds no other saga up');
 sql($node, q{COMMIT PREPARED 'late'}, db => 'shop');
 is_done($node, 'shop', 'prepared', 'and its own timer fires after COMMIT PREPARED');
 
+{
+	runs_a_saga('shop', 'a step worker is waiting');
+	my $worker = worker_pid('shop');
+
+	kill STOP => $worker;
+	sql($node, 'BEGIN; ' . start_local('unwatched') . q{; PREPARE TRANSACTION 'brief'}, db => 'shop');
+	sql($node, q{COMMIT PREPARED 'brief'}, db => 'shop');
+	is_done($node, 'shop', 'unwatched', 'and notices COMMIT PREPARED though the main worker never saw the transaction');
+	kill CONT => $worker;
+}
+
 sql($node, 'SELECT outbox.set_testing(true)', db => 'shop');
 has_no_worker('shop', 'the worker leaves a database that is marked for tests');
 sql($node, start_local('marked') . '; SELECT outbox.set_testing(false)', db => 'shop');
 is_done($node, 'shop', 'marked', 'and returns when the mark goes');
 
-has_no_worker('unused', 'a worker leaves when nothing is pending');
+has_no_worker('unused', 'a worker leaves when nothing is pending, though a finished transaction is retained');
+
+# The purges come together, so a short time may hold more than its share.
+my @idle_to = split /\|/, sql($node, $idle_count);
+cmp_ok($idle_to[0] - $idle_from[0], '<', 2 * ($idle_to[1] - $idle_from[1]) + 20, 'an idle one commits under twice a second');
+sql($node, 'DROP DATABASE idle');
 
 my $pid = worker_pid('shop');
 sql($node, "SELECT pg_terminate_backend($pid)");
@@ -192,5 +224,18 @@ $node->restart;
 runs_a_saga($_, "$_ is served within outbox.max_workers") for @tenants;
 cmp_ok(sql($node, q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'outbox worker'}),
 	'<=', 2, 'which is kept to');
+
+# Whichever of the two workers the launcher asks first, it has to ask the other in one of these cases.
+$node->append_conf('postgresql.conf', 'max_worker_processes = 12');
+for my $stalled (@tenants[ 0, 1 ])
+{
+	$node->restart;
+	runs_a_saga($_, "$_ has a worker") for @tenants[ 0, 1 ];
+	sql($node, start_local('stalls', 1000), db => $stalled);
+	poll_sql($node, 'SELECT count(*) ' . workers_in($stalled, 'outbox step worker') . " AND wait_event = 'PgSleep'", '1');
+	runs_a_saga('tenant3', "a slow function in $stalled keeps no other database waiting");
+	$node->restart;
+	sql($node, $unattended . q{SELECT outbox.cancel_saga(id, 'enough') FROM outbox.sagas WHERE key = 'stalls'}, db => $stalled);
+}
 
 done_testing();

@@ -233,7 +233,7 @@ subtest 'control: the key and the charge are in separate transactions' => sub {
 subtest 'the same order or event with amount 31' => sub {
 	my $id   = sql($broker, q{SELECT id FROM outbox.events WHERE key = 'deposit'});
 	my $dump = sub {
-		[ map { (run_command([ qw(pg_dump --data-only --exclude-table-data=outbox._restore -d), $_->connstr('postgres') ]))[0] =~ s/^\\(un)?restrict .*//mgr }
+		[ map { (run_command([ qw(pg_dump --data-only -d), $_->connstr('postgres') ]))[0] =~ s/^\\(un)?restrict .*//mgr }
 			$orders, $broker, $consumer ];
 	};
 	my $before = $dump->();

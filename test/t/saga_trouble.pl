@@ -260,4 +260,17 @@ ok( poll_sql(
 		db => 'slow'),
 	'a slow function delays no reply, timeout, resolution or purge');
 
+{
+	sql($node, 'ALTER SYSTEM SET wal_writer_delay = 10000; ALTER DATABASE slow RESET ALL');
+	$node->restart;
+	start('once', 'crashes', 'SELECT pg_sleep(1000)');
+	my $maintainer = session($node);
+
+	$maintainer->start('SET synchronous_commit = off; CALL outbox.maintain()');
+	poll_sql($node, q{SELECT wait_event = 'PgSleep' FROM pg_stat_activity WHERE pid = } . $maintainer->pid);
+	crash_and_restart($node);
+	is(sqlstate($node, q{SET statement_timeout = '30s'; CALL outbox.maintain()}), '00000', 'a step that took the server down is not called again');
+	like(outcome('crashes'), qr/^compensated .*57P02/, 'since its attempt counts, also with synchronous_commit off');
+}
+
 done_testing();
