@@ -68,10 +68,13 @@ count_passed(Filler *filler)
 		look_at_clock(filler);
 }
 
+/* A lease must not show this transaction's own amendment either, since that may yet be rolled back. */
 static inline bool
 is_changing(const Filler *filler, const EventRow *event)
 {
-	if (!event_is_changing(event))
+	bool was_amended = (event->tuple->t_data->t_infomask & HEAP_UPDATED) != 0;
+
+	if (!event_is_changing(event) && !(was_amended && filler->fill->committed_only && event_is_own(event->tuple)))
 		return false;
 	filler->fill->met_changing++;
 	return true;

@@ -55,6 +55,12 @@ leader_for(int64 position)
 	return leader.position;
 }
 
+bool
+is_own_leader(int64 position)
+{
+	return leader.position == position && leader.transaction == compat_local_xid();
+}
+
 /* Over UTF-8, so that a key keeps its lane in a database restored under another encoding. */
 uint32
 event_hash_key(const text *key)

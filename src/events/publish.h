@@ -28,6 +28,9 @@ typedef struct Event
 /* The key_hash of the events that have this key. */
 extern uint32 event_hash_key(const text *key);
 
+/* Whether the events that have this leader were published by the current transaction. */
+extern bool is_own_leader(int64 position);
+
 /* Headers as a flat object of strings within its limit.  NULL gives (Datum) 0. */
 extern Datum arg_headers(FunctionCallInfo fcinfo, int n);
 

@@ -14,6 +14,7 @@
 #include "core/names.h"
 #include "core/testing.h"
 #include "events/match_cache.h"
+#include "events/publish.h"
 #include "events/reader.h"
 #include "events/topic_set.h"
 #include "storage/bufmgr.h"
@@ -137,6 +138,13 @@ find_version(LogReader *reader, Snapshot snapshot)
 	return heap_hot_search_buffer(&tid, reader->log.heap, reader->buffer, snapshot, &reader->tuple, NULL, true);
 }
 
+/* Whether this transaction published the current row.  One that it has only amended must keep its place. */
+static inline bool
+is_own_publication(LogReader *reader)
+{
+	return event_is_own(&reader->tuple) && is_own_leader(reader->entry->leader);
+}
+
 /* Judges the row of the current index entry, and leaves it in reader->tuple. */
 static RowState
 examine_row(LogReader *reader)
@@ -155,7 +163,7 @@ examine_row(LogReader *reader)
 	}
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
 
-	if (state == ROW_VISIBLE && reader->options.committed_only && event_is_own(&reader->tuple))
+	if (state == ROW_VISIBLE && reader->options.committed_only && is_own_publication(reader))
 		return ROW_UNCOMMITTED;
 	return state;
 }
@@ -351,7 +359,7 @@ sweep_missing(LogReader *reader, int64 first, int64 last)
 static bool
 would_overtake(LogReader *reader)
 {
-	if (!IsolationUsesXactSnapshot() || !event_is_own(&reader->tuple))
+	if (!IsolationUsesXactSnapshot() || !is_own_publication(reader))
 		return false;
 	for (int i = 0; i < reader->kept.count; i++)
 	{
