@@ -149,3 +149,14 @@ cancel_delayed('', 'k')
 erase_events(NULL, 'k', 'why')
 erase_events('s', NULL, 'why')
 erase_events('s', 'k', '')$$, E'\n') AS call;
+
+-- An application calls cancel_delayed in its requests, so it must not read the log.
+SELECT count(outbox.publish('filler', '0', 'k' || n)) FROM generate_series(1, 5000) n;
+CALL put('s', 'w1 w2 x1', now() + '1 day');
+CREATE FUNCTION entries_read() RETURNS bigint LANGUAGE sql RETURN
+	pg_stat_get_xact_tuples_returned('outbox.event'::regclass) + pg_stat_get_xact_tuples_returned('outbox.event_pkey'::regclass);
+BEGIN;
+SELECT entries_read() AS before \gset
+SELECT outbox.cancel_delayed('s', 'w'), outbox.cancel_delayed(id('x1')), outbox.cancel_delayed(id('nobody'));
+SELECT entries_read() - :before < 100;
+COMMIT;

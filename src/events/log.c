@@ -21,7 +21,7 @@
 TableDef event_table = {
 	"event",
 	"int8 int8 timestamptz uuid int4 text jsonb text text bytea jsonb int8 timestamptz timestamptz",
-	{"event_pkey"}};
+	{"event_pkey", "event_delayed"}};
 
 bool
 event_is_own(HeapTuple event)

@@ -16,6 +16,8 @@ CREATE TABLE outbox.event (
 	published_at timestamptz,			-- NULL when it is stored_at
 	PRIMARY KEY (position) INCLUDE (leader, key_hash, topic)
 );
+-- For cancel_delayed.  An event with no deliver_at has no entry.
+CREATE INDEX event_delayed ON outbox.event (deliver_at, key_hash, id) WHERE deliver_at IS NOT NULL;
 SELECT pg_catalog.pg_extension_config_dump('outbox.event', '');
 
 CREATE SEQUENCE outbox.event_position;

@@ -69,7 +69,7 @@ outbox_cancel_delayed(PG_FUNCTION_ARGS)
 	access_require(CAP_PUBLISH, NULL);
 	require_writable("cancel_delayed");
 	citus_require_local_tables();
-	events = find_by_ids(&id, 1);
+	events = find_delayed_by_id(DatumGetUUIDP(id));
 	for (int i = 0; i < events.count; i++)
 		access_require(CAP_PUBLISH, found_topic(&events.items[i]));
 	PG_RETURN_BOOL(withdraw(&events, NULL) > 0);
@@ -86,6 +86,6 @@ outbox_cancel_delayed_of_key(PG_FUNCTION_ARGS)
 	access_require(CAP_PUBLISH, topic);
 	require_writable("cancel_delayed");
 	citus_require_local_tables();
-	events = find_by_key(key);
+	events = find_delayed_by_key(key);
 	PG_RETURN_INT64(withdraw(&events, topic));
 }

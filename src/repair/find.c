@@ -170,6 +170,31 @@ find_by_key(const text *key)
 	return events;
 }
 
+FoundEvents
+find_delayed_by_id(const pg_uuid_t *id)
+{
+	FoundEvents events = {0};
+	LogFetcher fetcher = {0};
+	const EventRow *event = log_fetch_by_default_id(&fetcher, id);
+	bool needs_search = event == NULL || event_id_was_chosen(id);
+
+	if (!needs_search && event_deliver_at(event) > GetCurrentTimestamp())
+		add_copy(&events, event);
+	log_fetcher_end(&fetcher);
+	if (!needs_search)
+		return events;
+	return find_by_positions(sql_run_latest("SELECT position FROM outbox.event WHERE deliver_at > $1 AND id = $2",
+											SQL_TIME(GetCurrentTimestamp()), SQL_UUID(id)));
+}
+
+FoundEvents
+find_delayed_by_key(const text *key)
+{
+	return find_by_positions(
+		sql_run_latest("SELECT position FROM outbox.event WHERE deliver_at > $1 AND key_hash = $2 AND key = $3",
+					   SQL_TIME(GetCurrentTimestamp()), SQL_INT4((int32) event_hash_key(key)), SQL_TEXT(key)));
+}
+
 int
 found_index(const FoundEvents *events, int64 position)
 {

@@ -30,6 +30,13 @@ extern FoundEvents require_by_ids(const Datum *ids, int nids);
 /* Every event with that key, in one pass over the log's index. */
 extern FoundEvents find_by_key(const text *key);
 
+/*
+ * The events with that id, or that key, whose deliver_at has not come.  These pass over the index of such events, and
+ * not over the log.
+ */
+extern FoundEvents find_delayed_by_id(const pg_uuid_t *id);
+extern FoundEvents find_delayed_by_key(const text *key);
+
 /* The events whose positions are in the first column of a query's result. */
 extern FoundEvents find_by_positions(const SqlResult *positions);
 

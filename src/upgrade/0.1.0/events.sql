@@ -19,3 +19,5 @@ BEGIN
 	END LOOP;
 END
 $$;
+
+CREATE INDEX event_delayed ON outbox.event (deliver_at, key_hash, id) WHERE deliver_at IS NOT NULL;
