@@ -58,3 +58,6 @@ BEGIN;
 SELECT outbox.erase_events('old', 'j', 'why');
 ROLLBACK;
 SELECT dead('old'), outbox.erase_events('old', 'j', 'why'), outbox.failed_events('old');
+
+-- Topics written as for subscribe would match nothing.
+SELECT outbox.erase_events('{user.*}', 'a', 'why');

@@ -37,7 +37,6 @@ require_no_worker_has(const Subscription *owed, const FoundEvents *events)
 {
 	const Subscription *subscription;
 	LaneSet lanes;
-	bool changed = false;
 
 	(void) subscription_share(owed->name, true);
 	subscription = subscription_by_id(owed->id, NULL);
@@ -45,19 +44,7 @@ require_no_worker_has(const Subscription *owed, const FoundEvents *events)
 		return;
 	lanes = lock_lanes_of(subscription, events);
 	(void) require_not_leased(&lanes, events, "amended");
-	for (int32 number = 0; number < subscription->nlanes; number++)
-	{
-		if (lanes.lanes[number] == NULL)
-			continue;
-		if (lanes.lanes[number]->changed)
-			changed = true;
-		else
-			lane_unlock(subscription->id, number, false);
-	}
-	if (changed)
-		lane_set_save(&lanes);
-	else
-		subscription_unshare(owed->name);
+	save_or_unlock_lanes(&lanes);
 }
 
 /* Exactly one of the payloads is not (Datum) 0. */

@@ -13,29 +13,74 @@
 #include "core/intervention.h"
 #include "core/names.h"
 #include "delivery/operator_command.h"
+#include "delivery/parked.h"
 #include "delivery/passed.h"
 #include "repair/erase.h"
 #include "repair/place.h"
+#include "utils/snapmgr.h"
 
-/* The lanes' locks would not do, since an ack deletes the row with a leased event's last error under the lease's. */
+/* What an erasure has to do in one subscription, from the least to the most. */
+typedef enum Need
+{
+	NEED_NOTHING, /* no read has reached the events, and none can take them now */
+	NEED_LANES,	  /* to remove what is stored of them, or to make a nack wait until they are gone */
+	NEED_ALL	  /* an ack would delete the row with a leased event's last error, and takes no lane's lock */
+} Need;
+
+static Need
+need_in(const LaneSet *lanes, const FoundEvents *events)
+{
+	const Place *places = places_of(lanes, events);
+	Need need = NEED_NOTHING;
+	Parked row;
+
+	for (int i = 0; i < events->count; i++)
+	{
+		if (places[i] == PLACE_LEASED &&
+			parked_get(lanes->subscription->id, event_position(&events->items[i]), SnapshotSelf, &row))
+			return NEED_ALL;
+		if (places[i] == PLACE_LEASED || places[i] == PLACE_STORED)
+			need = NEED_LANES;
+	}
+	return need;
+}
+
+static void
+remove_from_lanes(const LaneSet *lanes, FoundEvents *events)
+{
+	for (int32 number = 0; number < lanes->subscription->nlanes; number++)
+	{
+		if (lanes->lanes[number] != NULL)
+			passed_remove_if(lanes->lanes[number], found_has, events);
+	}
+	lane_set_save(lanes);
+	alert_waiters(lanes->subscription);
+}
+
+/* It locks no more than it must, since the caller may be a request of the application, or one of these workers. */
 static void
 remove_from_subscription(const Subscription *owed, FoundEvents *events)
 {
 	const Subscription *subscription;
 	LaneSet lanes;
+	Need need;
 
-	exclude_workers(owed->name);
-	subscription = subscription_by_id(owed->id, NULL);
-	if (subscription == NULL)
+	(void) subscription_share(owed->name, true);
+	if ((subscription = subscription_by_id(owed->id, NULL)) == NULL)
 		return;
 	lanes = lock_lanes_of(subscription, events);
-	for (int32 number = 0; number < subscription->nlanes; number++)
+	need = need_in(&lanes, events);
+	if (need != NEED_LANES)
+		save_or_unlock_lanes(&lanes);
+	if (need == NEED_ALL)
 	{
-		if (lanes.lanes[number] != NULL)
-			passed_remove_if(lanes.lanes[number], found_has, events);
+		exclude_workers(owed->name);
+		if ((subscription = subscription_by_id(owed->id, NULL)) == NULL)
+			return;
+		lanes = lock_lanes_of(subscription, events);
 	}
-	lane_set_save(&lanes);
-	alert_waiters(subscription);
+	if (need != NEED_NOTHING)
+		remove_from_lanes(&lanes, events);
 }
 
 int64
@@ -88,11 +133,26 @@ erase_on_workers(const text *topics, const text *key, const text *reason)
 	return erased;
 }
 
+/* subscribe() takes its topics as an array.  Written so here, they would match nothing, and the data would stay. */
+static const text *
+arg_one_pattern(FunctionCallInfo fcinfo, int n)
+{
+	const text *topics = arg_name(fcinfo, n, "topics");
+	const char *bytes = VARDATA_ANY(topics);
+
+	if (bytes[0] == '{' && bytes[VARSIZE_ANY_EXHDR(topics) - 1] == '}')
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("topics must be one pattern, not an array"),
+				 errhint("Leave out the braces, as in 'users.*', and make one call for each pattern.")));
+	return topics;
+}
+
 PG_FUNCTION_INFO_V1(outbox_erase_events);
 Datum
 outbox_erase_events(PG_FUNCTION_ARGS)
 {
-	const text *topics = arg_name(fcinfo, 0, "topics");
+	const text *topics = arg_one_pattern(fcinfo, 0);
 	const text *key = arg_key(fcinfo, 1, "key");
 	const text *reason = arg_reason(fcinfo, 2);
 	FoundEvents events;

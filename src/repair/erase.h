@@ -8,8 +8,8 @@
 #include "repair/find.h"
 
 /*
- * Returns how many of them still existed.  The workers of a subscription that is owed one are kept out until the
- * transaction ends.  The caller has checked the capability, and records the intervention.
+ * Returns how many of them still existed.  A lane that has stored or leased one stays locked until the transaction
+ * ends.  The caller has checked the capability, and records the intervention.
  */
 extern int64 events_erase(FoundEvents *events);
 

@@ -57,6 +57,27 @@ lock_lanes_of(const Subscription *subscription, const FoundEvents *events)
 	return lanes;
 }
 
+void
+save_or_unlock_lanes(const LaneSet *lanes)
+{
+	const Subscription *subscription = lanes->subscription;
+	bool changed = false;
+
+	for (int32 number = 0; number < subscription->nlanes; number++)
+	{
+		if (lanes->lanes[number] == NULL)
+			continue;
+		if (lanes->lanes[number]->changed)
+			changed = true;
+		else
+			lane_unlock(subscription->id, number, false);
+	}
+	if (changed)
+		lane_set_save(lanes);
+	else
+		subscription_unshare(subscription->name);
+}
+
 static void
 note_place(const PassedEvent *passed, void *arg)
 {

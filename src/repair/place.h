@@ -29,7 +29,13 @@ extern LaneSet read_lanes_of(const Subscription *subscription, const FoundEvents
  */
 extern LaneSet lock_lanes_of(const Subscription *subscription, const FoundEvents *events);
 
-/* A Place for each event.  The lanes come from one of the two calls above. */
+/*
+ * Saves the lanes if any has changed.  Otherwise it unlocks them, and gives up one share of the subscription's lock, so
+ * that the workers go on while the caller's transaction is open.
+ */
+extern void save_or_unlock_lanes(const LaneSet *lanes);
+
+/* A Place for each event.  The lanes come from read_lanes_of() or lock_lanes_of(). */
 extern Place *places_of(const LaneSet *lanes, const FoundEvents *events);
 
 /*

@@ -45,7 +45,7 @@ for my $name (sort keys %change)
 			start_with('a1 a2 b1');
 			$operator->query("BEGIN; $call");
 			my $early = take();
-			is($early, $name eq 'amend' ? 'b1' : '', 'a read does not get the key while the call is open');
+			is($early, $name eq 'discard' ? '' : 'b1', 'a read does not get the key while the call is open');
 			$operator->query($end);
 			is(take() =~ s/ ?b1//r, $end eq 'COMMIT' ? $rest : 'a1 a2', "and gets it in order after $end");
 		}
@@ -71,11 +71,9 @@ for my $name (sort keys %change)
 		my $delivery = lease_a1();
 		$worker->query("BEGIN; SELECT outbox.ack('$delivery')");
 		$operator->start($call);
-		$operator->wait_until_blocked($node) if $name eq 'erase';
-		is($operator->finish_sqlstate, 'OB006', 'the event is leased until the ack commits') if $name ne 'erase';
+		is($operator->finish_sqlstate, $name eq 'erase' ? '00000' : 'OB006', 'the event is leased until the ack commits');
 		$worker->query('COMMIT');
-		is($operator->finish_sqlstate, '00000',                      'the call waits for the ack') if $name eq 'erase';
-		is(take(),                     $name eq 'erase' ? '' : 'a2', 'the key goes on');
+		is(take(), $name eq 'erase' ? '' : 'a2', 'the key goes on');
 
 		start_with('a1 a2');
 		$delivery = lease_a1();
@@ -98,6 +96,43 @@ subtest 'a nack that waits for erase_events' => sub {
 	$operator->query('COMMIT');
 	is($worker->finish_sqlstate,                               '00000', 'succeeds');
 	is($operator->query('SELECT count(*) FROM outbox.parked'), 0,       'and stores nothing');
+};
+
+subtest 'erase_events and the ack of a retry' => sub {
+	for my $disabled ('', 'exclude_workers')
+	{
+		start_with('a1');
+		$worker->query("SELECT outbox.nack('" . lease_a1() . "', ARRAY[id('a1')], 'about a1', '0')");
+		$worker->query("BEGIN; SELECT outbox.ack('" . $other->query(q{SELECT delivery_id FROM outbox.lease('s')}) . "')");
+		$operator->query("SET outbox.test_disable = '$disabled'");
+		$operator->start($change{erase}[0]);
+		isnt($operator->finish_sqlstate, '00000', 'without the lock they collide') if $disabled;
+		$operator->wait_until_blocked($node)                                       if !$disabled;
+		$worker->query('COMMIT');
+		is($operator->finish_sqlstate, '00000', 'the call waits for the ack') if !$disabled;
+	}
+	$operator->query('RESET outbox.test_disable');
+};
+
+subtest 'two consumers that each erase the key of their event' => sub {
+	my %key_of;
+
+	$operator->query(q{SELECT outbox.alter_subscription('s', lanes => 2)});
+	start_with(join ' ', map { "${_}1 ${_}2" } 'a' .. 'h');
+	$key_of{$_} = substr($_->query('BEGIN; SELECT take(1)'), 0, 1) for $worker, $other;
+	$_->start("SELECT outbox.erase_events('t', '$key_of{$_}', 'why'); COMMIT") for $worker, $other;
+	is($_->finish_sqlstate,                                    '00000', 'do not deadlock') for $worker, $other;
+	is($operator->query('SELECT count(*) FROM outbox.events'), 12,      'and both keys are gone');
+	$operator->query(q{SELECT outbox.alter_subscription('s', lanes => 1)});
+};
+
+subtest 'amend and a lease in one transaction' => sub {
+	start_with('a1');
+	$operator->query(q{SELECT put('a2 b1'); SELECT outbox.set_testing(false)});
+	is( $worker->query(qq{BEGIN; $change{amend}[0]; SELECT payload FROM outbox.lease('s'); COMMIT}) =~ s/^\s+//r,
+		'"b1"', 'the lease gets nothing of the key');
+	is(take(), 'a1+ a2', 'which comes afterwards, in order');
+	$operator->query('SELECT outbox.set_testing(true)');
 };
 
 subtest 'an open amend of a retry' => sub {
