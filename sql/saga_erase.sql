@@ -42,6 +42,13 @@ SELECT min(delivery_id::text) AS lease FROM outbox.lease('leased') \gset
 -- One command has been purged already, and its reply has not.
 DELETE FROM outbox.event WHERE payload @> '{"key": "a", "phase": "compensation"}';
 DELETE FROM outbox.parked WHERE position NOT IN (SELECT position FROM outbox.event);
+
+-- Maintenance has failed at the saga and at its replies, with errors that quote them.
+INSERT INTO outbox.failed_item
+SELECT task, item, now(), 1, now(), '22P02', error FROM (
+	SELECT 'sagas', id::text, input::text FROM outbox.saga
+	UNION ALL SELECT topic, id::text, payload::text FROM outbox.event WHERE topic = 'outbox.replies.saga'
+) AS failure (task, item, error);
 SELECT tables_with('erasable');
 SELECT outbox.erase_saga(:'id', 'request 17');
 SELECT tables_with('erasable');

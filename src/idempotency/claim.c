@@ -210,12 +210,16 @@ change_key(FunctionCallInfo fcinfo, const char *function, bool (*change)(const t
 	text *scope = arg_name(fcinfo, 0, "scope");
 	text *key = arg_key(fcinfo, 1, "key");
 	text *reason = arg_reason(fcinfo, 2);
+	const char *target;
 
 	access_require(CAP_ADMIN, NULL);
 	require_writable(function);
 	if (!change(scope, key))
 		PG_RETURN_BOOL(false);
-	intervention_record(function, psprintf("key %s in scope %s", quoted(key), quoted(scope)), reason, NULL);
+
+	/* The log is kept for good, and an erased key's name may itself be what names the person. */
+	target = change == request_erase ? "a key" : psprintf("key %s", quoted(key));
+	intervention_record(function, psprintf("%s in scope %s", target, quoted(scope)), reason, NULL);
 	PG_RETURN_BOOL(true);
 }
 

@@ -5,7 +5,9 @@
 #include "postgres.h"
 
 #include "commands/command.h"
+#include "commands/failure.h"
 #include "commands/purge.h"
+#include "core/ids.h"
 #include "core/names.h"
 #include "core/sql.h"
 #include "repair/erase.h"
@@ -29,6 +31,8 @@ erase_commands_and_replies(const Saga *saga)
 		SQL_UUID(&saga->id), SQL_CSTRING(SAGA_REPLY_TOPIC)));
 
 	(void) events_erase(&events);
+	for (int i = 0; i < events.count; i++)
+		failure_clear(SAGA_REPLY_TOPIC, cstring_to_text(uuid_to_cstring(found_id(&events.items[i]))));
 }
 
 void
@@ -40,6 +44,7 @@ saga_erase(const Saga *saga)
 		" WHERE saga_id = $1",
 		"UPDATE outbox.saga_log SET error = NULL, refusal = NULL WHERE saga_id = $1 AND error IS NOT NULL",
 		"DELETE FROM outbox.saga_held_reply WHERE saga_id = $1",
+		"DELETE FROM outbox.failed_item WHERE item = $1::text",
 
 		/* A participant in this database keeps each result, to answer a repeat with it. */
 		"UPDATE outbox.saga_barrier SET result = NULL"
