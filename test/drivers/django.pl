@@ -30,7 +30,7 @@ sub works
 	return $output;
 }
 
-like(works('its tests pass', qw(test shop --noinput)), qr/^Ran 18 tests/m, 'under both kinds of test case');
+like(works('its tests pass', qw(test shop --noinput)), qr/^Ran 20 tests/m, 'under both kinds of test case');
 works('its migrations match its models', qw(makemigrations --check --dry-run));
 works('they run', 'migrate');
 works('an order is placed, and repeated', qw(shell -c), <<'PYTHON');

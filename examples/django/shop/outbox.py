@@ -70,6 +70,8 @@ def idempotent(scope: str, caller: Callable[[HttpRequest], str]) -> Callable[[Vi
                     transaction.set_rollback(True)
                     status, message = CLAIM_ERRORS[sqlstate(error)]
                     return JsonResponse({"error": message}, status=status)
+                if not is_new and frozen is None:  # outbox.erase_result() has dropped it
+                    return JsonResponse({"error": "This request was handled, and its response was erased."}, status=410)
                 if not is_new:
                     return thaw(frozen)
 

@@ -40,6 +40,11 @@ class Committed(TransactionTestCase):
         self.assertEqual(repeat["Content-Type"], "application/json")
         self.assertEqual(Order.objects.count(), 1)
 
+    def test_a_repeat_after_erasure_does_not_run_again(self) -> None:
+        self.order("tea")
+        query("SELECT outbox.erase_result(scope, key, 'request 17') FROM outbox.keys")
+        self.assertEqual((self.order("tea").status_code, Order.objects.count()), (410, 1))
+
     def test_a_key_serves_one_request(self) -> None:
         self.order("tea")
         self.assertEqual(self.order("cup").status_code, 422)
