@@ -132,4 +132,17 @@ sql($node, 'CALL outbox.maintain()');
 is(sql($node, "SELECT count(*), outbox.open_leases('behind') FROM outbox.lease WHERE delivery_id = '$delivery'"),
 	'0|1', 'maintenance removes that finished lease, and no open one');
 
+# Delayed events that fall due behind a dead letter are no longer ahead of the cursor.
+subscribe('delayed', 'a1', ', max_attempts => 1');
+sql($node, "SELECT outbox.nack('${\ lease('delayed', 1)}', ${\ id('a1')})");
+my $due = sql($node, q{SELECT now() + '2 s'});
+sql($node, "SELECT count(outbox.publish('delayed', '1', 'a', deliver_at => '$due')) FROM generate_series(1, 60000)");
+lease('delayed', 1);
+poll_sql($node, "SELECT now() > '$due'");
+cmp_ok(
+	sql($node, q{
+		BEGIN; SELECT FROM outbox.wait('delayed', '0');
+		SELECT sum(pg_stat_get_xact_tuples_fetched(indexrelid)) FROM pg_index WHERE indrelid = 'outbox.event'::regclass}),
+	'<', 55000, 'wait does not pass every event that has fallen due');
+
 done_testing();
