@@ -17,6 +17,7 @@ row_copy(Row *row, const StoreScan *scan)
 {
 	row->exists = true;
 	row->is_own = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan->tuple->t_data));
+	row->is_from_statement = store_scan_is_from_statement(scan);
 	row->tid = scan->tuple->t_self;
 	for (int i = 0; i < row->store->def->ncolumns; i++)
 	{
@@ -41,7 +42,7 @@ row_probe(Row *row, int index, ScanKey keys, int nkeys)
 	StoreScan scan;
 	TransactionId writer = InvalidTransactionId;
 
-	row->exists = row->is_own = false;
+	row->exists = row->is_own = row->is_from_statement = false;
 	memset(row->nulls, true, sizeof(row->nulls));
 	InitDirtySnapshot(dirty);
 	store_scan_begin(&scan, row->store, index, &dirty, keys, nkeys);

@@ -20,6 +20,7 @@
 #include "core/testing.h"
 #include "idempotency/digest.h"
 #include "idempotency/retention.h"
+#include "idempotency/statement_answer.h"
 #include "tcc/barrier.h"
 
 /* The columns of both tables; only an outcome has the last. */
@@ -146,6 +147,18 @@ move_branch(Branch *branch, BarrierState state, Datum digest, TimestampTz issued
 	(void) store_insert(state == STATE_DONE ? &branch->reservations : &branch->outcomes, values, nulls);
 }
 
+/* What this statement was told the first time.  A Cancel's row does not show whether it had anything to give back. */
+static Verdict
+verdict_for_recheck(BarrierCall call)
+{
+	if (call == BARRIER_UNDO)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("a concurrent update made the statement call outbox.tcc_cancel() again"),
+				 errhint("Retry the transaction, or make the call in a MATERIALIZED CTE.")));
+	return VERDICT_APPLY;
+}
+
 static Datum
 pass_barrier(FunctionCallInfo fcinfo, const char *function, BarrierCall call)
 {
@@ -171,6 +184,8 @@ pass_barrier(FunctionCallInfo fcinfo, const char *function, BarrierCall call)
 				 errhint("Give Try, Confirm and Cancel the params that the branch was enlisted with.")));
 
 	rule = barrier_judge(call, branch.state, scope, id, issued_at);
+	if (rule.verdict == VERDICT_REPEAT && branch.row->is_from_statement && is_rechecking_row(fcinfo))
+		rule.verdict = verdict_for_recheck(call);
 	if (rule.next != branch.state)
 		move_branch(&branch, rule.next, DigestGetDatum(&digest), issued_at);
 	close_branch(&branch);

@@ -29,7 +29,19 @@ step b_constant
 {
 	UPDATE account SET balance = balance + 1 WHERE outbox.receive('c', (SELECT id FROM inbox), '1') RETURNING balance;
 }
+step b_try
+{
+	UPDATE account SET balance = balance + 1 FROM inbox
+	WHERE account.name = inbox.name AND outbox.tcc_try('c', id, '1', now()) = 'apply' RETURNING balance;
+}
+step b_cancel
+{
+	UPDATE account SET balance = balance - 1 FROM inbox
+	WHERE account.name = inbox.name AND outbox.tcc_cancel('c', id, '1', now()) = 'apply' RETURNING balance;
+}
 
 permutation a_credit b_by_id a_commit b_by_id
 permutation a_credit b_by_version a_commit b_by_version
 permutation a_credit b_constant a_commit b_constant
+permutation a_credit b_try a_commit b_try
+permutation b_try a_credit b_cancel a_commit b_cancel
