@@ -99,9 +99,11 @@ SELECT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', line)), line F
 	FOR r IN SELECT * FROM $events LOOP EXIT; END LOOP
 	FOR r IN SELECT * FROM outbox.consume('s', 5) LOOP EXIT; END LOOP
 	FOR r IN SELECT * FROM $events LOOP IF r.payload = '15' THEN RETURN; END IF; END LOOP
+	EXECUTE 'SELECT * FROM outbox.consume($1)' INTO r USING 's'
 	PERFORM first_event()
 	SELECT * INTO r FROM outbox.consume('s', 1)
 	SELECT * INTO r FROM outbox.consume('s', 1) LEFT JOIN account USING (key)
+	EXECUTE 'SELECT count(*) FROM outbox.consume($1)' INTO r USING 's'
 	SELECT count(*) INTO r FROM $events LEFT JOIN account USING (key)
 	SELECT delivery_id, array_agg(id) INTO r FROM $events GROUP BY delivery_id
 	SELECT ARRAY(SELECT id FROM $events LEFT JOIN account USING (key)) INTO r

@@ -21,7 +21,7 @@ typedef struct Row
 
 	/* A copy of the row; all NULL if there is none. */
 	bool exists;
-	bool is_own; /* this transaction had written it */
+	bool is_own;			/* this transaction had written it */
 	bool is_from_statement; /* and did so in the running statement */
 	ItemPointerData tid;
 	Datum values[STORE_MAX_COLUMNS];

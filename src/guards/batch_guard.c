@@ -28,6 +28,7 @@
 #include "executor/executor.h"
 #include "guards/autocommit.h"
 #include "guards/batch_guard.h"
+#include "guards/execute_into.h"
 #include "guards/merge.h"
 #include "guards/row_flow.h"
 #include "guards/shape.h"
@@ -56,7 +57,7 @@ typedef struct WatchedQuery
 	uint64 fetched;
 	bool ran_to_end;
 	bool feeds_function; /* its rows become a function's result */
-	bool fetched_ahead;	 /* a loop's last fetch got several rows, and it may have seen only the first */
+	bool fetched_ahead;	 /* the last fetch got several rows, and its caller may have seen only the first */
 	bool skipped_rows;	 /* by MOVE, or by FETCH with a position */
 	bool held_rows;		 /* a commit put rows aside that had not been fetched */
 } WatchedQuery;
@@ -240,6 +241,8 @@ query_runs(COMPAT_EXECUTOR_RUN_PARAMETERS)
 		watched->skipped_rows |= query->dest->mydest == DestNone;
 		watched->held_rows |= ActivePortal->holdStore != NULL;
 	}
+	else if (rows > 1 && query->dest->mydest == DestSPI)
+		watched->fetched_ahead = is_execute_into();
 }
 
 static Returned *

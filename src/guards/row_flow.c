@@ -190,7 +190,8 @@ is_source(const PlanState *node, Flow *flow)
 		return true;
 	}
 
-	if (IsA(node, FunctionScanState) && calls_users_set_function((Node *) ((FunctionScan *) node->plan)->functions, NULL))
+	if (IsA(node, FunctionScanState) &&
+		calls_users_set_function((Node *) ((FunctionScan *) node->plan)->functions, NULL))
 		has_more = !TupIsNull(((const ScanState *) node)->ss_ScanTupleSlot);
 	else if (IsA(node, ProjectSetState) && calls_users_set_function((Node *) node->plan->targetlist, NULL))
 		has_more = ((const ProjectSetState *) node)->pending_srf_tuples;

@@ -248,7 +248,8 @@ reads_only(Node *condition, int relation)
 static List *
 conditions_after_call(const FromExpr *from, Node *events, const Query *query)
 {
-	List *all = from->quals != NULL && IsA(from->quals, List) ? (List *) from->quals : make_ands_implicit((Expr *) from->quals);
+	List *all = from->quals != NULL && IsA(from->quals, List) ? (List *) from->quals
+															  : make_ands_implicit((Expr *) from->quals);
 	Node *first = linitial(from->fromlist);
 	int driver = is_driven_by(events, first, query) ? sole_relation(first) : 0;
 	List *after = NIL;
