@@ -1,11 +1,11 @@
 # The commands that need no PGXS.  CONTRIBUTING.md describes them.
 
 # What "make test-all" runs.
-SUITES = test test-sinks test-sinks-sanitized test-versions test-ubsan test-valgrind test-relay-sanitized \
+SUITES = test test-portable test-sinks test-sinks-sanitized test-versions test-ubsan test-valgrind test-relay-sanitized \
 	test-pg-upgrade test-packages test-drivers fuzz torture
 
-COMMANDS = $(SUITES) test-all test-citus accept bench coverage deb demo deps dist format lint psql \
-	upgrade-data
+COMMANDS = $(SUITES) test-all test-citus accept bench coverage deb demo deps dist format lint portable \
+	psql upgrade-data
 .PHONY: $(COMMANDS)
 
 export PG_CONFIG
@@ -36,6 +36,16 @@ bench:
 test:
 	@$(call need,build test)
 	@scripts/sandbox test test/run $(call tests)
+
+PORTABLE = build/outbox-portable--$(EXTVERSION).sql
+
+portable:
+	@mkdir -p build
+	scripts/build-portable $(EXTVERSION) >$(PORTABLE)
+
+test-portable:
+	@$(call need,build test)
+	@OUTBOX_PORTABLE=1 scripts/sandbox test test/run $(call tests,$(shell sed 's/#.*//' test/portable/tests.txt))
 
 test-relay-sanitized:
 	@$(call need,build test)
@@ -109,9 +119,8 @@ upgrade-data:
 	@scripts/sandbox test test/run test/upgrade/store.pl
 	install -D -m 644 -t test/upgrade/$(EXTVERSION) build/results/release/*.sql
 
-dist:
-	@mkdir -p build
-	git archive --prefix=outbox-$(EXTVERSION)/ --output=build/outbox-$(EXTVERSION).zip HEAD
+dist: portable
+	git archive --prefix=outbox-$(EXTVERSION)/ --add-file=$(PORTABLE) --output=build/outbox-$(EXTVERSION).zip HEAD
 
 deb:
 	@$(call need,build sink-libraries deb)

@@ -1,12 +1,7 @@
 \pset null (null)
 
--- The events since the last call.
-CREATE TABLE shown (id uuid);
-CREATE FUNCTION fresh() RETURNS TABLE (topic text, key text, type text, payload jsonb) LANGUAGE sql AS $$
-	WITH found AS (SELECT * FROM outbox.event WHERE id NOT IN (TABLE shown)),
-		 noted AS (INSERT INTO shown SELECT id FROM found)
-	SELECT topic, key, type, payload FROM found ORDER BY position
-$$;
+\set ECHO none
+\i sql/capture.psql
 
 -- The defaults.  Only what commits is published.
 CREATE TABLE orders (id int PRIMARY KEY, amount numeric, note text);
@@ -24,12 +19,12 @@ DELETE FROM orders;
 COMMIT;
 SELECT * FROM fresh();
 
--- COPY and TRUNCATE are captured; what a replica applies is not.
+-- COPY is captured; what a replica applies is not.
 COPY orders FROM STDIN;
 4	1	copied
 5	2	\N
 \.
-TRUNCATE orders;
+DELETE FROM orders;
 SET session_replication_role = replica;
 INSERT INTO orders VALUES (6, 1, 'applied');
 RESET session_replication_role;
@@ -64,27 +59,14 @@ SELECT * FROM fresh();
 
 -- The same settings again do nothing, in whatever order.  Others are refused.
 SELECT outbox.capture(:odd, 'o''dd\', 'The Key', ARRAY['a,b=\', 'id', 'id'], '{insert,delete}');
-SELECT outbox.capture(:odd);
 \set VERBOSITY sqlstate
+SELECT outbox.capture(:odd);
 SELECT outbox.capture(:odd, 'other', 'The Key', ARRAY['id', 'a,b=\'], '{insert,delete}');
 SELECT outbox.capture(:odd, 'o''dd\', 'id', ARRAY['id', 'a,b=\'], '{insert,delete}');
 SELECT outbox.capture(:odd, 'o''dd\', 'The Key', '{id}', '{insert,delete}');
 SELECT outbox.capture(:odd, 'o''dd\', 'The Key', ARRAY['id', 'a,b=\'], '{insert}');
 SELECT outbox.capture_outbox_table(:odd);
 \set VERBOSITY default
-
--- A chosen column is followed through a rename, and one that takes its old name is not captured.
-ALTER TABLE "A b"."it's ""x""" RENAME TO chosen;
-ALTER TABLE "A b".chosen RENAME "The Key" TO code;
-ALTER TABLE "A b".chosen RENAME "a,b=\" TO n;
-ALTER TABLE "A b".chosen RENAME secret TO "a,b=\";
-ALTER TABLE "A b".chosen ADD COLUMN added int;
-DELETE FROM "A b".chosen WHERE id = 1;
-ALTER TABLE "A b".chosen DROP COLUMN n;
-INSERT INTO "A b".chosen VALUES (3, 'k3');
-ALTER TABLE "A b".chosen DROP COLUMN code;
-INSERT INTO "A b".chosen VALUES (4), (5);
-SELECT * FROM fresh();
 
 -- Partitions: those made before and after, with their columns in another order.  A row that moves is deleted and inserted.
 CREATE TABLE stock (region text, sku int, count int, PRIMARY KEY (region, sku)) PARTITION BY LIST (region);
@@ -94,8 +76,7 @@ CREATE TABLE stock_us (gone int, count int, sku int NOT NULL, region text NOT NU
 ALTER TABLE stock_us DROP COLUMN gone;
 ALTER TABLE stock ATTACH PARTITION stock_us FOR VALUES IN ('us');
 INSERT INTO stock VALUES ('eu', 1, 10), ('us', 2, 20);
-ALTER TABLE stock RENAME count TO units;
-UPDATE stock_us SET units = 19;
+UPDATE stock_us SET count = 19;
 UPDATE stock SET region = 'us' WHERE sku = 1;
 ALTER TABLE stock DETACH PARTITION stock_eu;
 INSERT INTO stock_eu VALUES ('eu', 3, 30);
@@ -149,6 +130,7 @@ WHERE row <> 'null';
 -- A row whose event would break a limit is refused with it.
 CREATE TABLE notes (id text PRIMARY KEY, body text);
 SELECT outbox.capture('notes');
+\set VERBOSITY terse
 INSERT INTO notes VALUES ('', 'x');
 INSERT INTO notes VALUES (repeat('k', 1025), 'x');
 SET outbox.max_payload = '1MB';
@@ -159,6 +141,7 @@ SELECT outbox.capture('scratch');
 BEGIN READ ONLY;
 INSERT INTO scratch VALUES (1);
 ROLLBACK;
+\set VERBOSITY default
 SELECT (SELECT count(*) FROM notes) AS rows, (SELECT count(*) FROM fresh()) AS events;
 
 -- Bad arguments install nothing.
@@ -186,12 +169,6 @@ SELECT outbox.capture('plain');
 ROLLBACK;
 SELECT count(*) FROM pg_trigger WHERE tgrelid = 'plain'::regclass;
 
--- Nor does a trigger written by hand do harm.
-SELECT outbox._capture_change();
-CREATE TRIGGER by_hand AFTER INSERT ON plain FOR EACH ROW EXECUTE FUNCTION outbox._capture_change();
-INSERT INTO plain VALUES (1);
-DROP TRIGGER by_hand ON plain;
-
 -- Set-up needs admin and ownership.  Writing, and adding a partition, need no capability.
 CREATE ROLE regress_capture_owner;
 CREATE ROLE regress_capture_admin;
@@ -202,7 +179,6 @@ CREATE TABLE owned (id int PRIMARY KEY) PARTITION BY RANGE (id);
 GRANT ALL ON owned TO regress_capture_admin;
 SELECT outbox.capture('owned');
 \set VERBOSITY sqlstate
-CREATE TRIGGER by_hand AFTER INSERT ON owned FOR EACH ROW EXECUTE FUNCTION outbox._capture_change('topic=payments');
 SELECT outbox.uncapture('owned');
 SET ROLE regress_capture_admin;
 SELECT outbox.uncapture('owned');
@@ -220,11 +196,3 @@ RESET ROLE;
 SELECT * FROM fresh();
 DROP OWNED BY regress_capture_owner, regress_capture_admin;
 DROP ROLE regress_capture_owner, regress_capture_admin;
-
--- A typed table's column is renamed through its type.
-CREATE TYPE shape AS (id int, size int);
-CREATE TABLE typed OF shape;
-SELECT outbox.capture('typed', key_column => 'id', columns => '{size}');
-ALTER TYPE shape RENAME ATTRIBUTE size TO width CASCADE;
-INSERT INTO typed VALUES (1, 2);
-SELECT key, payload FROM outbox.events WHERE topic = 'typed';

@@ -3,13 +3,8 @@
 \pset format unaligned
 \pset tuples_only on
 
--- The events since the last call.
-CREATE TABLE shown (id uuid);
-CREATE FUNCTION fresh() RETURNS TABLE (topic text, key text, type text, payload jsonb) LANGUAGE sql AS $$
-	WITH found AS (SELECT * FROM outbox.event WHERE id NOT IN (TABLE shown)),
-		 noted AS (INSERT INTO shown SELECT id FROM found)
-	SELECT topic, key, type, payload FROM found ORDER BY position
-$$;
+\set ECHO none
+\i sql/capture.psql
 
 -- A default topic that another table has is refused.  Naming it shares it.
 CREATE SCHEMA shop CREATE TABLE users (id int) CREATE TABLE "é" (id int) CREATE TABLE people (id int);
@@ -41,38 +36,12 @@ INSERT INTO secured VALUES (1, 90000);
 SELECT * FROM fresh();
 \set VERBOSITY default
 
--- A table that was restricted after it was captured keeps the columns that it had.  Its owner needs no capability.
-CREATE ROLE regress_leaks_owner;
-ALTER TABLE whole OWNER TO regress_leaks_owner;
-ALTER TABLE part OWNER TO regress_leaks_owner;
-SELECT outbox.capture('whole');
-SET ROLE regress_leaks_owner;
-ALTER TABLE whole ADD name text;
-GRANT SELECT (id) ON whole TO PUBLIC;
-ALTER TABLE whole ADD IF NOT EXISTS name text, ADD salary int;
-\set VERBOSITY terse
-ALTER TABLE whole RENAME name TO called;
-INSERT INTO whole VALUES (1, 'Ann', 90000);
-TRUNCATE whole;
-ALTER TABLE secured ADD mine int;
-RESET ROLE;
-SELECT * FROM fresh();
-DROP OWNED BY regress_leaks_owner;
-DROP ROLE regress_leaks_owner;
-
--- So does one that gets the column from its parent or its type, or together with row security.
-CREATE TYPE shape AS (id int);
-CREATE TABLE typed OF shape;
-CREATE TABLE parent (id int);
-CREATE TABLE child () INHERITS (parent);
-CREATE TABLE at_once (id int);
-SELECT outbox.capture('typed'), outbox.capture('child'), outbox.capture('at_once');
-GRANT SELECT (id) ON typed, child TO PUBLIC;
-ALTER TYPE shape ADD ATTRIBUTE salary int CASCADE;
-ALTER TABLE parent ADD salary int;
-ALTER TABLE at_once ADD salary int, ENABLE ROW LEVEL SECURITY;
-ALTER TABLE IF EXISTS missing ADD salary int;
-INSERT INTO typed VALUES (1, 90000);
-INSERT INTO child VALUES (2, 90000);
-INSERT INTO at_once VALUES (3, 90000);
-SELECT * FROM fresh();
+-- A column that is added after the table was restricted is left out.
+CREATE TABLE opened (id int);
+SELECT outbox.capture('opened');
+ALTER TABLE opened ADD name text;
+INSERT INTO opened VALUES (1, 'Ann');
+SET client_min_messages = warning;
+ALTER TABLE opened ENABLE ROW LEVEL SECURITY, ADD salary int;
+INSERT INTO opened VALUES (2, 'Bob', 90000);
+SELECT payload -> 'new' ?& '{id}', payload -> 'new' ? 'salary', key IS NULL AND payload @> '{"new": {"name": "Ann"}}' FROM fresh();

@@ -15,9 +15,7 @@ BEGIN;
 INSERT INTO outboxevent VALUES ('00000000-0000-0000-0000-000000000003', 'order', '43', 'RolledBack', '{}');
 ROLLBACK;
 
--- Renamed columns are followed.
-ALTER TABLE outboxevent RENAME aggregateid TO entity;
-SELECT outbox.capture_outbox_table('outboxevent');
+-- So is each row of a COPY.
 COPY outboxevent FROM STDIN;
 00000000-0000-0000-0000-000000000004	order	44	Copied	[1]	0
 \.
@@ -44,15 +42,13 @@ TRUNCATE avro;
 SELECT id IS NOT NULL AS has_id, payload_bytes = :'body' AS whole FROM outbox.events WHERE topic = 'large';
 
 -- A row that describes no event is refused.
+\set VERBOSITY sqlstate
 INSERT INTO textual VALUES ('{}', 't', 1, NULL, NULL);
 INSERT INTO textual VALUES ('{}', 't', 1, '', NULL);
 INSERT INTO textual VALUES ('{}', repeat('t', 256), 1, 'order', NULL);
-\set VERBOSITY sqlstate
 INSERT INTO textual VALUES ('not json', 't', 1, 'order', NULL);
 INSERT INTO textual VALUES ('{}', 't', 1, 'order', 'not a uuid');
 \set VERBOSITY default
-ALTER TABLE textual DROP COLUMN type;
-INSERT INTO textual VALUES ('{}', 1, 'order', NULL);
 
 -- So is a table of another shape, and one that is captured already.
 CREATE TABLE short (id uuid, aggregatetype text, aggregateid text, type text);
@@ -62,6 +58,7 @@ SELECT outbox.capture_outbox_table('short');
 CREATE TABLE numbered (id bigserial, aggregatetype text, aggregateid text, type text, payload jsonb);
 SELECT outbox.capture_outbox_table('numbered');
 SELECT outbox.capture_outbox_table(NULL);
+\set VERBOSITY terse
 SELECT outbox.capture('outboxevent');
 
 -- The writer chooses the topic, and so needs the capability to publish to it.

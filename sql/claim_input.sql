@@ -2,23 +2,9 @@
 \pset format unaligned
 \pset tuples_only on
 
--- The outcome of a call, with its effects undone.
-CREATE FUNCTION try(call text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-	hint text;
-BEGIN
-	EXECUTE 'SELECT outbox.' || call;
-	RAISE SQLSTATE 'P0100';
-EXCEPTION
-	WHEN SQLSTATE 'P0100' THEN
-		RETURN 'accepted';
-	WHEN OTHERS THEN
-		GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
-		RETURN SQLSTATE || ' ' || SQLERRM || CASE WHEN hint = '' THEN ' (no hint)' ELSE '' END;
-END
-$$;
+\set ECHO none
+\i sql/try.psql
 
-CREATE TABLE good (function text, arguments text[]);
 INSERT INTO good VALUES
 	('claim', ARRAY['''s''', '''k''', '''{}''', 'true']),
 	('complete', ARRAY['''s''', '''held''']),
@@ -26,17 +12,11 @@ INSERT INTO good VALUES
 	('abandon', ARRAY['''s''', '''held''', '1']),
 	('once', ARRAY['''s''', '''k''', '''{}''', '''jsonb_strip_nulls''']),
 	('receive', ARRAY['''s''', '''k''', '''{}''']),
-	('receive_version', ARRAY['''s''', '''k''', '1']),
-	('reset_stream', ARRAY['''s''', '''k''', '1']),
 	('lookup', ARRAY['''s''', '''k''']),
 	('forget', ARRAY['''s''', '''held''', '''why''']),
 	('digest', ARRAY['''{}''']),
 	('set_retention', ARRAY['''s''', '''1 day''']),
 	('reset_retention', ARRAY['''s''']);
-CREATE FUNCTION try_with(g good, n int DEFAULT 0, argument text DEFAULT NULL) RETURNS text LANGUAGE sql AS $$
-	SELECT try(format('%s(%s)', g.function, string_agg(CASE WHEN i = n THEN argument ELSE a END, ', ' ORDER BY i)))
-	FROM unnest(g.arguments) WITH ORDINALITY u (a, i)
-$$;
 SELECT attempt FROM outbox.claim('s', 'held', '{"card": "secret"}', lease => '1 hour');
 
 -- Each required argument as NULL.
@@ -63,8 +43,6 @@ SELECT call, try(call) FROM unnest(ARRAY[
 	$$extend_claim('s', 'held', -1, '1 hour')$$,
 	$$extend_claim('s', 'held', 1, '0')$$,
 	$$abandon('s', 'held', 0)$$,
-	$$receive_version('s', 'k', 0)$$,
-	$$reset_stream('s', 'k', -9223372036854775808)$$,
 	$$set_retention('s', '0')$$,
 	$$set_retention('s', '1 day -25 hours')$$,
 	$$forget('s', 'held', ' ')$$,

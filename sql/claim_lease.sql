@@ -62,7 +62,8 @@ SELECT outbox.abandon('card', 'local', 2);
 ROLLBACK TO s;
 SELECT outbox.complete('card', 'local', '"here"');
 COMMIT;
-SELECT outbox.receive('card', 'event', '{}'), outbox.receive('card', 'event', '{}');
+SELECT outbox.receive('card', 'event', '{}');
+SELECT outbox.receive('card', 'event', '{}');
 SELECT key, c.result, c.attempt FROM unnest('{late,local,event}'::text[]) key, outbox.claim('card', key, '{}') c;
 
 -- Unknown keys.

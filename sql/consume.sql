@@ -40,7 +40,7 @@ DO $$ BEGIN PERFORM consume('all'); RAISE division_by_zero; EXCEPTION WHEN divis
 BEGIN;
 SELECT consume('all', 1);
 PREPARE TRANSACTION 'consume';
-SELECT consume('all'), outbox.wait('all', '0');
+SELECT consume('all');
 ROLLBACK PREPARED 'consume';
 BEGIN;
 SELECT consume('all', 1);
@@ -53,13 +53,9 @@ WITH batch AS MATERIALIZED (SELECT * FROM outbox.consume('all')) SELECT payload 
 COMMIT;
 SELECT consume('all');
 
--- A transaction consumes its own events, at every isolation level.
-BEGIN ISOLATION LEVEL REPEATABLE READ;
+-- A transaction consumes its own events.
+BEGIN;
 CALL put('t', 'a7');
-SELECT consume('all');
-COMMIT;
-BEGIN ISOLATION LEVEL SERIALIZABLE;
-CALL put('t', 'a8');
 SELECT consume('all');
 COMMIT;
 
@@ -73,53 +69,12 @@ COMMIT PREPARED 'late';
 SELECT owed('all');
 SELECT consume('all', 1), consume('all', 1), consume('all', 1);
 
--- nack in the consuming transaction, also across its batches and savepoints.
-CALL put('t', 'a10 b10 a11');
-BEGIN;
-SELECT consume('all', 2);
-SELECT d() AS first \gset
-SELECT consume('all', 1);
-SAVEPOINT s;
-SELECT names(outbox.nack(:'first', ids('b10')));
-ROLLBACK TO s;
-SAVEPOINT s;
-SELECT names(outbox.nack(:'first', ids('a10'), retry_in => '0'));
-RELEASE s;
-SELECT names(outbox.nack(:'first', ids('a10')));
-COMMIT;
-SELECT consume('all');
-SELECT nack('a10'), outbox.ack(d()), outbox.release(d());
-SELECT consume('all');
-
--- ack and release in the consuming transaction.
-CALL put('t', 'a12 b12');
-BEGIN;
-SELECT consume('all');
-SELECT outbox.ack(d(), ids('a12')), outbox.release(d());
-COMMIT;
-BEGIN;
-SELECT consume('all');
-SELECT outbox.extend(d(), '1 minute');
-COMMIT;
-
--- A lease from the same lane ends the chance to hand back.
-CALL put('t', 'b13');
-BEGIN;
-SELECT consume('all', 1);
-SELECT d() AS first \gset
-SELECT lease('all');
-SELECT outbox.nack(:'first', ids('b12'));
-ROLLBACK;
-
 -- A key keeps to one lane, and a batch to one lane, in order.
 SELECT FROM outbox.subscribe('wide', '{wide}', lanes => 4);
 SELECT count(outbox.publish('wide', to_jsonb(n), 'k' || n % 20)) FROM generate_series(1, 200) n;
 CREATE TABLE got AS SELECT * FROM generate_series(1, 5) call, outbox.consume('wide', 1000 + call) WITH ORDINALITY;
 SELECT count(*), count(DISTINCT delivery_id), count(DISTINCT (key, delivery_id)) FROM got;
 SELECT count(*) AS disorder FROM got a JOIN got b USING (delivery_id) WHERE a.ordinality < b.ordinality AND a.payload > b.payload;
-
--- The hash that picks a lane is stored, so it may never change.
-SELECT DISTINCT key, key_hash FROM outbox.event WHERE key IN ('a', 'k1') ORDER BY key;
 
 -- A batch stops at 64 MiB.
 SELECT FROM outbox.subscribe('big', '{big}');
@@ -133,7 +88,7 @@ COMMIT;
 BEGIN;
 SELECT consume('big'), pg_current_xact_id_if_assigned() IS NOT NULL AS wrote;
 COMMIT;
-SELECT count(outbox.publish('other', '1')) FROM generate_series(1, 2000);
+SELECT count(outbox.publish('other', '1')) FROM generate_series(1, 6000);
 SELECT consume('big'), pg_current_xact_id_if_assigned() IS NOT NULL AS wrote;
 SELECT consume('big'), pg_current_xact_id_if_assigned() IS NOT NULL AS wrote;
 

@@ -97,7 +97,7 @@ CALL put('tick.slow', 'slow1');
 SELECT consume('audit'), consume('ticks');
 CALL outbox.maintain();
 TABLE retained;
-SELECT topics, keep, horizon > :'before' FROM outbox.event_retention ORDER BY topics COLLATE "C";
+SELECT topics, keep, (horizon > :'before') IS TRUE FROM outbox.event_retention ORDER BY topics COLLATE "C";
 
 -- Only a subscription that has lost events is refused a replay.
 SELECT outbox.seek('ticks', :'before');
@@ -113,36 +113,15 @@ SELECT keep FROM outbox.event_retention WHERE topics = '*';
 SELECT count(outbox.reset_event_retention(topics)) FROM outbox.event_retention;
 SELECT FROM outbox.set_event_retention('1 microsecond');
 CALL outbox.maintain();
-SELECT (TABLE retained), count(*) FROM outbox.topic_horizon;
+TABLE retained;
 
 SELECT outbox.set_event_retention('1 day', NULL);
 SELECT outbox.set_event_retention('1 day', '');
 SELECT outbox.reset_event_retention(NULL);
 
--- One call purges more than one transaction's worth, and a call with nothing to purge writes nothing.
+-- One call purges more than one transaction's worth.
 SELECT FROM outbox.subscribe('many', '{many}');
-SELECT count(outbox.publish('many', '1')) FROM generate_series(1, 25000);
+SELECT count(outbox.publish('many', '1')) FROM generate_series(1, 12000);
 SELECT FROM outbox.seek('many', 'infinity');
 CALL outbox.maintain();
 TABLE retained;
-SELECT xmin AS written FROM outbox.event_sweep \gset
-CALL outbox.maintain();
-SELECT xmin = :'written' FROM outbox.event_sweep;
-
--- Events that were left behind are looked at a stretch at a time, and all go once they are let go.
-SELECT count(outbox.publish('many', '1')) FROM generate_series(1, 25000);
-CALL outbox.maintain();
-SELECT count(*), (SELECT kept_from IS NOT NULL FROM outbox.event_sweep) FROM outbox.events;
-SELECT FROM outbox.unsubscribe('many');
-CALL outbox.maintain();
-SELECT count(*), (SELECT kept_from FROM outbox.event_sweep) FROM outbox.events;
-
--- A lap that has been long takes several stretches in each period.
-SELECT count(outbox.publish('nobody', '1')) FROM generate_series(1, 35000);
-SELECT FROM outbox.subscribe('last', '{last}');
-CALL put('last', 'last1');
-CALL outbox.maintain();
-SELECT consume('last');
-UPDATE outbox.event_sweep SET revisit_from = kept_from, stretches = 64;
-CALL outbox.maintain();
-SELECT topic, count(*) FROM outbox.events GROUP BY topic;

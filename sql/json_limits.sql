@@ -5,7 +5,9 @@ CREATE FUNCTION nested(levels int) RETURNS jsonb LANGUAGE sql AS $$ SELECT (repe
 CREATE TABLE bad AS
 SELECT ('[' || repeat('1e131071,', 8999) || '1e131071]')::jsonb AS wide, nested(1001) AS deep;
 
+\set VERBOSITY terse
 SELECT outbox.publish('t', wide) FROM bad;
+\set VERBOSITY default
 SELECT outbox.publish('t', deep) FROM bad;
 \set VERBOSITY sqlstate
 SELECT outbox.publish('t', nested(1000)) IS NOT NULL;

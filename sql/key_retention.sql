@@ -6,12 +6,8 @@ SET DateStyle = 'ISO';
 SET IntervalStyle = 'postgres';
 CREATE VIEW kept AS SELECT scope, count(*) FROM outbox.idempotency_key GROUP BY scope ORDER BY scope;
 
--- Makes it as if that much time had passed.
-CREATE PROCEDURE wait_for(span interval) LANGUAGE sql AS $$
-	UPDATE outbox.idempotency_key
-	SET completed_at = completed_at - span, issued_at = issued_at - span, purge_at = purge_at - span;
-	UPDATE outbox.key_sweep SET next_sweep_at = next_sweep_at - span;
-$$;
+\set ECHO none
+\i sql/wait_for.psql
 
 SELECT * FROM outbox.retentions;
 SELECT outbox.set_retention('brief', '1 microsecond'), outbox.set_retention('month', '30 days'),
@@ -38,9 +34,11 @@ SELECT key, attempt FROM outbox.open_claims;
 SELECT outbox.forget('brief', 'leased', 'done with it');
 
 -- With nothing due, maintenance leaves the sweep's row alone.
-SELECT xmin AS before FROM outbox.key_sweep \gset
+SELECT outbox.reset_retention('brief');
 CALL outbox.maintain();
-SELECT xmin = :'before' AS untouched FROM outbox.key_sweep;
+SELECT written AS before FROM key_sweep \gset
+CALL outbox.maintain();
+SELECT written = :'before' AS untouched FROM key_sweep;
 
 -- A shorter retention applies to the keys that exist, in a table of several batches.
 SELECT count(*) FROM generate_series(1, 20000) i WHERE outbox.receive('week', i::text, '{}');
@@ -54,7 +52,7 @@ SELECT outbox.reset_retention('*');
 
 -- Also after a restore, which leaves out where the sweep stood.
 SELECT outbox.receive('restored', 'k', '{}'), outbox.set_retention('restored', '1 microsecond');
-DELETE FROM outbox.key_sweep;
+CALL forget_sweep();
 CALL outbox.maintain();
 TABLE kept;
 

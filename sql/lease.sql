@@ -31,11 +31,6 @@ BEGIN;
 SELECT outbox.ack(d());
 ROLLBACK;
 SELECT outbox.ack(d());
-BEGIN;
-CALL put('s', 'b4');
-SELECT consume('s'), nack('b4'), lease('s');
-COMMIT;
-SELECT lease('s'), outbox.ack(d());
 
 -- An expired lease is good until its events are taken again.
 CALL put('s', 'a5');

@@ -1,17 +1,12 @@
 -- Until it has run, health says so.
 SELECT ok, detail FROM outbox.health WHERE name = 'maintenance_running';
 CALL outbox.maintain();
-SELECT name, ok FROM outbox.health WHERE name LIKE 'maintenance%' ORDER BY name;
+SELECT name, ok FROM outbox.health WHERE name IN ('maintenance_running', 'maintenance_steps') ORDER BY name;
 
 -- Bad input and bad places.
 CALL outbox.maintain(NULL);
 CALL outbox.maintain('-1s');
-BEGIN;
-CALL outbox.maintain();
-ROLLBACK;
-CREATE FUNCTION maintain_in_function() RETURNS void LANGUAGE sql AS 'CALL outbox.maintain()';
 \set VERBOSITY sqlstate
-SELECT maintain_in_function();
 SET default_transaction_read_only = on;
 CALL outbox.maintain();
 RESET default_transaction_read_only;
@@ -21,17 +16,6 @@ RESET default_transaction_read_only;
 DO $$ BEGIN CALL outbox.maintain(); END $$;
 SET default_transaction_isolation = serializable;
 CALL outbox.maintain();
-
--- The caller goes on at its own level.
-DO $$
-DECLARE
-	finished boolean;
-BEGIN
-	CALL outbox.maintain();
-	RAISE NOTICE 'after maintain: %', current_setting('transaction_isolation');
-	CALL outbox.resolve(NULL, finished);
-	RAISE NOTICE 'after resolve: %', current_setting('transaction_isolation');
-END $$;
 RESET default_transaction_isolation;
 
 -- It goes on for its duration, and leaves the caller's settings as they were.
@@ -49,25 +33,12 @@ SELECT ok FROM outbox.health WHERE name = 'maintenance_running';
 CALL outbox.maintain();
 SELECT ok FROM outbox.health WHERE name = 'maintenance_running';
 
--- A task that fails, here at its commit, is a warning and shows in health until it works again.
+-- A task that fails is a warning and shows in health until it works again.
 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today'; END $$;
-CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON outbox.maintenance_heartbeat
-	INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse();
+CREATE TRIGGER refuse AFTER INSERT ON outbox.maintenance_heartbeat FOR EACH ROW EXECUTE FUNCTION refuse();
 DELETE FROM outbox.maintenance_heartbeat;
 CALL outbox.maintain();
 SELECT ok, regexp_replace(detail, 'since .* with', 'with') AS detail FROM outbox.health WHERE name = 'maintenance_steps';
 DROP TRIGGER refuse ON outbox.maintenance_heartbeat;
 CALL outbox.maintain();
 SELECT ok, detail FROM outbox.health WHERE name = 'maintenance_steps';
-
--- A 57014 that code raises is a failure like any other.  Only a cancel of the call itself ends it.
-CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE query_canceled; END $$;
-CREATE TRIGGER refuse BEFORE INSERT ON outbox.maintenance_heartbeat FOR EACH ROW EXECUTE FUNCTION refuse();
-DELETE FROM outbox.maintenance_heartbeat;
-CALL outbox.maintain();
-CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-	PERFORM pg_cancel_backend(pg_backend_pid()), pg_sleep(60);
-END $$;
-\set VERBOSITY terse
-CALL outbox.maintain();

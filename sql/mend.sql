@@ -24,7 +24,7 @@ SELECT outbox.redrive('s', ids('a1')), outbox.ack(d());
 -- discard takes an event that is unread, and only in that subscription.
 SELECT FROM outbox.subscribe('t', '{s}', start => 'now');
 CALL put('s', 'b1 b2 b3 c1');
-SELECT outbox.discard('s', ids('b2 c1')), outbox.discard('s', ids('b2')), owed('s'), states('b');
+SELECT outbox.discard('s', ids('b2 c1')), outbox.discard('s', ids('b2')), split_part(owed('s'), ',', 1), states('b');
 SELECT consume('s', 1), consume('s'), consume('t'), outbox.unsubscribe('t');
 
 -- One that is retrying, held in a run, waiting behind a lease, or delayed.

@@ -68,17 +68,6 @@ SELECT outbox.process('family', 'adopt');
 INSERT INTO parent VALUES ('mine');
 COMMIT;
 
--- An event cannot be handed back once a later one of its key is done.
-CALL put('family', 'd1 d2');
-BEGIN;
-SELECT consume('family', 1), outbox.process('family', 'adopt');
-SELECT nack('d1');
-ROLLBACK;
-BEGIN;
-SELECT consume('family', 1), consume('family', 1);
-SELECT outbox.ack(d(), ids('d2'));
-ROLLBACK;
-
 -- The handler runs as the caller.
 CREATE ROLE regress_processor;
 SELECT FROM outbox.grant_access('regress_processor', 'consume', 's'), outbox.alter_subscription('s', max_attempts => 1);

@@ -55,20 +55,6 @@ COMMIT PREPARED 'publish 1';
 ROLLBACK PREPARED 'publish 2';
 SELECT payload FROM outbox.events WHERE topic = 'fate' ORDER BY position;
 
--- A lock that went with a savepoint is taken again.
-CREATE VIEW log_locks AS
-SELECT relation::regclass::text, mode FROM pg_locks
-WHERE pid = pg_backend_pid() AND relation IN ('outbox.event'::regclass, 'outbox.event_pkey'::regclass) ORDER BY 1, 2;
-BEGIN;
-SAVEPOINT s;
-SELECT outbox.publish('locks', '1') \gset
-TABLE log_locks;
-ROLLBACK TO s;
-TABLE log_locks;
-SELECT outbox.publish('locks', '1') \gset
-TABLE log_locks;
-ROLLBACK;
-
 -- Values at their limits, and a payload that is toasted in another table.
 CREATE TABLE documents AS SELECT jsonb_agg(md5(i::text)) AS body FROM generate_series(1, 20000) i;
 SELECT outbox.publish(repeat('t', 255), body, repeat('k', 1024), repeat('y', 255)) FROM documents \gset

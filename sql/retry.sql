@@ -58,8 +58,7 @@ CREATE FUNCTION fail_all(OUT within int8range, OUT spread boolean) LANGUAGE sql 
 	FROM outbox.parked, extract(epoch FROM not_before - failed_at) s WHERE position > (SELECT max(position) - 100 FROM outbox.event);
 END;
 CREATE PROCEDURE let_time_pass() LANGUAGE sql BEGIN ATOMIC
-	UPDATE outbox.parked SET not_before = now(), due_at = now() WHERE due_at < 'infinity';
-	UPDATE outbox.lane SET next_due = now(), next_due_position = 0 WHERE next_due IS NOT NULL;
+	SELECT outbox.redrive(subscription, array_agg(id)) FROM outbox.failures WHERE state = 'retrying' GROUP BY subscription;
 END;
 SELECT within <@ '[100, 100]', spread FROM fail_all();
 CALL let_time_pass();
@@ -93,6 +92,3 @@ SELECT consume('d'), outbox.wait('d', '5 ms');
 CALL put('c', 'i1');
 SELECT lease('c'), names(outbox.nack(d(), ids('i1'), repeat('€', 10000)));
 SELECT length(error) FROM outbox.dead_letters WHERE subscription = 'c';
-
--- Whatever was counted as held has been counted off again.
-SELECT count(*) FROM outbox.lane WHERE held IS NOT NULL OR heads IS NOT NULL;

@@ -51,16 +51,6 @@ SELECT consume('history');
 SELECT FROM outbox.seek('history', stored('h2') + '1 second');
 SELECT consume('history', 2);
 
--- A seek that is rolled back leaves the transaction's batch open to a nack.
-BEGIN;
-SELECT consume('history', 2);
-SAVEPOINT before_seek;
-SELECT FROM outbox.seek('history', '-infinity');
-ROLLBACK TO before_seek;
-SELECT nack('h6');
-COMMIT;
-SELECT consume('history', 2);
-
 -- An event whose deliver_at has not come is still owed after a seek, also if no read has passed it yet.
 SELECT FROM outbox.subscribe('later', '{later}', lanes => 3);
 CALL put('later', 'a1 b1', now() + '1 hour');

@@ -1,6 +1,11 @@
 -- Whoever owns the schema can drop and replace what is in it.
 DO $$
 BEGIN
+	IF pg_catalog.to_regprocedure('outbox._portable_version()') IS NOT NULL THEN
+		RAISE EXCEPTION 'this database has the portable edition of outbox'
+			USING ERRCODE = 'duplicate_object',
+				HINT = 'A database can have only one of the two. Drain it, and remove it with DROP SCHEMA outbox CASCADE.';
+	END IF;
 	IF NOT (SELECT r.rolsuper
 			FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_roles r ON r.oid = n.nspowner
 			WHERE n.nspname = 'outbox') THEN

@@ -74,7 +74,8 @@ WHERE revision < 0 AND age(xmin) > (
 	WHERE l.number = 0 AND age(l.xmin) >= 0 AND NOT EXISTS (SELECT FROM outbox.subscription WHERE id = l.subscription));
 COMMENT ON VIEW outbox._displaced_lanes IS 'internal: unread lanes that are older than a restored lane with no owner';
 
-CREATE VIEW outbox._delivery_health (name, ok, detail, hint) AS
+-- The portable edition takes this view as it stands.
+CREATE VIEW outbox._backlog_health (name, ok, detail, hint) AS
 WITH owed AS MATERIALIZED (
 	SELECT name, backlog, date_trunc('second', oldest_age) AS age, dead,
 		oldest_age > interval '15 minutes' AS is_old,
@@ -103,12 +104,6 @@ unmatched AS (
 			WHERE position <= s.last_position AND outbox._matches(pattern, topic))
 	ORDER BY topic COLLATE "C" LIMIT 10
 )
-SELECT 'event_sequence', problem IS NULL,
-	coalesce('Sequence outbox.event_position would lose events. ' || problem, 'positions are handed out in order'),
-	'As the extension''s owner, run ALTER SEQUENCE outbox.event_position CACHE 1 INCREMENT 1 NO CYCLE, keep it logged, '
-	'and setval() it to the highest of outbox.event.position and the high_water of outbox.lane and outbox.event_horizon.'
-FROM outbox._sequence_problem() AS problem
-UNION ALL
 SELECT 'old_backlog', count(*) = 0,
 	coalesce(string_agg(format('%s is owed %s, the oldest for %s', to_json(name), backlog, age), '; ' ORDER BY name),
 		'nothing has been due for over 15 minutes'),
@@ -121,14 +116,6 @@ SELECT 'idle_subscription', count(*) = 0,
 	'The events that it is owed are never purged. Start its workers, or remove it with outbox.unsubscribe().'
 FROM owed WHERE is_idle
 UNION ALL
-SELECT 'restored_cursors', count(*) = 0,
-	coalesce('a restore gave the wrong cursor to ' || string_agg(to_json(name)::text, ', ' ORDER BY name),
-		'every subscription has its own cursors'),
-	'Restore the whole dump into an empty database, or unsubscribe, subscribe again with a start, and seek.'
-FROM outbox.subscription s
-WHERE EXISTS (SELECT FROM outbox.lane l WHERE l.subscription = s.id AND l.stamp IS DISTINCT FROM s.stamp)
-	OR s.id IN (SELECT subscription FROM outbox._displaced_lanes)
-UNION ALL
 SELECT 'dead_letters', count(*) = 0,
 	coalesce(string_agg(format('%s has %s', to_json(name), dead), '; ' ORDER BY name), 'there are no dead letters'),
 	'Read their errors in outbox.dead_letters. Remove the cause and call outbox.redrive(), or outbox.discard() them.'
@@ -139,4 +126,22 @@ SELECT 'unmatched_events', count(*) = 0,
 	'These events are kept for good. Cover the topic with outbox.subscribe(), or let them go by giving it a retention '
 	'with outbox.set_event_retention().'
 FROM unmatched;
+COMMENT ON VIEW outbox._backlog_health IS 'internal: the rows of outbox.health about what is owed, or not matched';
+
+CREATE VIEW outbox._delivery_health (name, ok, detail, hint) AS
+SELECT 'event_sequence', problem IS NULL,
+	coalesce('Sequence outbox.event_position would lose events. ' || problem, 'positions are handed out in order'),
+	'As the extension''s owner, run ALTER SEQUENCE outbox.event_position CACHE 1 INCREMENT 1 NO CYCLE, keep it logged, '
+	'and setval() it to the highest of outbox.event.position and the high_water of outbox.lane and outbox.event_horizon.'
+FROM outbox._sequence_problem() AS problem
+UNION ALL
+SELECT 'restored_cursors', count(*) = 0,
+	coalesce('a restore gave the wrong cursor to ' || string_agg(to_json(name)::text, ', ' ORDER BY name),
+		'every subscription has its own cursors'),
+	'Restore the whole dump into an empty database, or unsubscribe, subscribe again with a start, and seek.'
+FROM outbox.subscription s
+WHERE EXISTS (SELECT FROM outbox.lane l WHERE l.subscription = s.id AND l.stamp IS DISTINCT FROM s.stamp)
+	OR s.id IN (SELECT subscription FROM outbox._displaced_lanes)
+UNION ALL
+TABLE outbox._backlog_health;
 COMMENT ON VIEW outbox._delivery_health IS 'internal: the rows of outbox.health about events and subscriptions';

@@ -16,10 +16,16 @@ use Test::More;
 use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK = qw(start_node start_standby sql sqlstate fails_with session
-  poll_until poll_sql free_port crash crash_and_restart);
+  is_portable poll_until poll_sql free_port crash crash_and_restart);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 my $settings = slurp_file(dirname(__FILE__) . '/../postgresql.conf');
+
+# Whether this run tests the portable edition.  sql() then installs that for each CREATE EXTENSION outbox.
+sub is_portable
+{
+	return !!$ENV{OUTBOX_PORTABLE};
+}
 
 # start_node(NAME, conf => TEXT, extension => 0, ...) starts a cluster with the
 # extension created.  Other options, such as allows_streaming or extra, go to init.
@@ -160,6 +166,8 @@ sub _connstr
 sub _psql
 {
 	my ($node, $sql, %options) = @_;
+
+	$sql =~ s{\bCREATE EXTENSION (?:IF NOT EXISTS )?outbox\b;?}{\n\\i test/portable/install.psql\n}g if is_portable();
 	my ($status, $output, $errors) = $node->psql(
 		$options{db} // 'postgres', $sql,
 		connstr      => _connstr($node, %options),

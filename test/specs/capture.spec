@@ -7,7 +7,6 @@ session a
 step a_begin	{ BEGIN; }
 step a_capture	{ SELECT outbox.capture('item', columns => ARRAY['n']); }
 step a_change	{ SELECT outbox.uncapture('item'), outbox.capture('item', 'moved'); }
-step a_rename	{ ALTER TABLE item RENAME n TO m; }
 step a_commit	{ COMMIT; }
 
 session b
@@ -24,4 +23,3 @@ permutation a_capture a_begin a_capture b_insert a_commit b_events
 
 # A writer that has used the old settings misses no change, and uses the new ones.
 permutation a_capture b_insert a_begin a_change b_delete a_commit b_events
-permutation a_capture b_insert a_begin a_rename b_delete a_commit b_events

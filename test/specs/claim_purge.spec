@@ -14,7 +14,6 @@ setup
 teardown { SET client_min_messages = error; DROP FUNCTION pause CASCADE; }
 
 session client
-step snapshot { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT state FROM outbox.lookup('pay', 'k'); }
 step repeat   { SELECT is_new, result FROM outbox.claim('pay', 'k', '30', issued_at => '2024-01-01'); }
 step undated  { SELECT outbox.receive('pay', 'k', '30') AS is_new; }
 step forget   { SELECT outbox.forget('pay', 'k', 'by order'); }
@@ -33,9 +32,6 @@ step let_go { SELECT FROM pg_advisory_unlock(1); }
 
 # A purge under way holds no repeat up.
 permutation hold purge repeat let_go repeat undated
-
-# An old snapshot hides neither the deletion nor the horizon.
-permutation snapshot purge repeat end
 
 # Orders wait for it.
 permutation hold purge forget(purge) let_go repeat

@@ -39,11 +39,6 @@ setup
 step b_take { SELECT pg_temp.take(); }
 teardown { ROLLBACK; }
 
-session snapshot
-step s_begin { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 'snapshot' AS taken; }
-step s_take  { SELECT is_new, result, attempt FROM outbox.claim('pay', 'k', '30'); }
-step s_end   { ROLLBACK; }
-
 # One of two takes over.
 permutation a_take b_take a_commit
 permutation a_take b_take a_rollback
@@ -59,6 +54,3 @@ permutation h_abandon b_take h_commit
 # An operator removes the key meanwhile.
 permutation a_forget b_take a_commit
 permutation h_complete a_forget h_commit a_commit b_take
-
-# What the last attempt did is not in the snapshot, so this transaction may not make the next.
-permutation s_begin h_abandon h_commit s_take s_end

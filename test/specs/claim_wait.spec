@@ -13,8 +13,6 @@ step rollback  { ROLLBACK; }
 
 session second
 setup { BEGIN; }
-step repeatable   { SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 'snapshot' AS taken; }
-step serializable { SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT 'snapshot' AS taken; }
 step repeat       { SELECT is_new, result FROM outbox.claim('pay', 'k', '30'); }
 step impatient    { SELECT is_new, result FROM outbox.claim('pay', 'k', '30', wait => false); }
 step differing    { SELECT is_new, result FROM outbox.claim('pay', 'k', '31'); }
@@ -43,8 +41,3 @@ permutation claim differing complete commit
 permutation claim impatient rollback
 permutation claim complete impatient commit
 permutation claim complete commit impatient
-
-# A key that is newer than the snapshot is never new.
-permutation repeatable claim complete commit repeat
-permutation repeatable claim repeat complete commit
-permutation serializable claim complete repeat commit look

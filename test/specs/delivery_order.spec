@@ -36,7 +36,8 @@ step snapshot   { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT; }
 step serial     { BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT; }
 step consume    { SELECT array_agg(payload ->> 0) FROM take('s'); }
 step first      { SELECT array_agg(payload ->> 0) FROM take('s', 1); }
-step fail_first { SELECT cardinality(outbox.nack(delivery_id, ARRAY[id], retry_in => '1 hour')) FROM take('s', 1); }
+step fail_first { SELECT cardinality(outbox.nack(delivery_id, ARRAY[id], retry_in => '1 hour')) FROM outbox.lease('s', 1); }
+step refused    { DO $$ BEGIN PERFORM take('s'); EXCEPTION WHEN serialization_failure THEN RAISE 'serialization failure'; END $$; }
 step own_a4     { SELECT FROM put('a4'); }
 step wide       { SELECT count(*) FROM take('wide'); }
 step end        { COMMIT; }
@@ -66,8 +67,8 @@ permutation slow_a1 quick_e1 begin wide other_wide other_wide end
 permutation snapshot slow_a1 consume own_a4 consume end consume
 
 # It fails if the lane has moved since.
-permutation slow_a1 snapshot other consume abort
-permutation slow_a1 serial other consume abort
+permutation slow_a1 snapshot other refused abort
+permutation slow_a1 serial other refused abort
 
 # A topic applies to what its own transaction publishes.
 permutation slow_begin slow_topic quick_b1 consume slow_end consume

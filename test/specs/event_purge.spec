@@ -6,7 +6,8 @@ setup
 	SELECT FROM outbox.set_event_retention('1 microsecond'), outbox.subscribe('s', ARRAY['s']), outbox.publish('s', '1');
 	CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS
 		$$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
-	CREATE TRIGGER pause AFTER INSERT ON outbox.event_horizon EXECUTE FUNCTION pause();
+	DO $$ BEGIN EXECUTE format('CREATE TRIGGER pause AFTER INSERT ON %s EXECUTE FUNCTION pause()',
+		coalesce(to_regclass('outbox.event_horizon'), 'outbox.topic_horizon')); END $$;
 	CREATE FUNCTION take(name text, max_events int = 100) RETURNS SETOF outbox.message LANGUAGE sql
 		AS 'SELECT * FROM outbox.consume(name, max_events)';
 }
