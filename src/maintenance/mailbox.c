@@ -2,13 +2,7 @@
  * mailbox.c
  *	  How a commit reaches the processes that maintain its database.
  *
-<<<<<<< Updated upstream
  * Nothing here has to survive a restart: a new worker reads from the tables what is due.
-=======
- * A library that is not preloaded cannot reserve shared memory.  The server
- * keeps at least 100 kB spare, though, and these 33 kB come from there.  Nothing
- * here has to survive a restart: a new worker reads from the tables what is due.
->>>>>>> Stashed changes
  */
 #include "postgres.h"
 
