@@ -30,8 +30,3 @@ COMMENT ON FUNCTION outbox.import_event IS 'stores an event from another databas
 CREATE FUNCTION outbox.await_durable()
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_await_durable';
 COMMENT ON FUNCTION outbox.await_durable IS 'waits until every commit so far is on disk and on the synchronous standbys';
-
--- A relay of 0.1.0 on another machine goes on importing while this database is updated.
-CREATE FUNCTION outbox._await_durable()
-RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_await_durable';
-COMMENT ON FUNCTION outbox._await_durable IS 'internal: await_durable, under the name that the relay of 0.1.0 calls';

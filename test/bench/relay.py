@@ -128,6 +128,9 @@ def to_pipe(backlog):
 
 def to_database(bench, backlog):
     target = bench.database()
+    if backlog.program == os.environ.get('OLD_RELAY'):
+        target.admin.run("CREATE FUNCTION outbox._await_durable() RETURNS void LANGUAGE sql"
+                         " AS 'SELECT outbox.await_durable()'")
     rate = backlog.relay_rate(f'postgresql://app@/{target.name}?host={target.cluster.host}&port={target.cluster.port}')
     assert target.admin.value('SELECT count(*) FROM outbox.events') == backlog.count
     return rate

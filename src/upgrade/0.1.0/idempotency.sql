@@ -1,4 +1,5 @@
 DROP FUNCTION outbox.once(text, text, jsonb, text);
+DROP FUNCTION outbox._await_durable();
 
 -- The trigger that notes a row's arrival must also see an INSERT that ends as an UPDATE.
 DO $$
