@@ -37,6 +37,22 @@ check_needs_topics(Config *config, Setting *own, const char *key)
 				setting->line ? "" : "--");
 }
 
+/* A secret under the wrong key would leave the route without a signature or a login, and nobody would know. */
+static void
+check_secrets_are_used(Config *config, const Setting *own, unsigned int keys_read)
+{
+	for (const Setting *setting = own; setting != NULL; setting = setting->next)
+	{
+		int secret = secret_find_key(setting->key);
+
+		if (secret < 0 || (keys_read & 1U << secret) != 0)
+			continue;
+		config->line = setting->line;
+		bad_setting("this route's sink has no use for %s; a webhook takes secret_file and authorization_file",
+					setting->key);
+	}
+}
+
 static void
 add_route(Config *config, const RouteSettings *settings, Setting *own)
 {
@@ -58,6 +74,7 @@ add_route(Config *config, const RouteSettings *settings, Setting *own)
 						other->name, other->subscription);
 	}
 
+	(void) secret_take_keys_read();
 	route = *link = route_create(settings, config->run_route);
 	if (settings->sink == NULL)
 		route->settings.sink = route->secret_url = secret_read(&settings->sink_options, "OUTBOX_SINK");
@@ -68,6 +85,7 @@ add_route(Config *config, const RouteSettings *settings, Setting *own)
 	route->sink = registry_open(route->settings.sink, &route->settings.sink_options);
 	route->sink->waiter = route->waiter;
 	route->sink->route = route;
+	check_secrets_are_used(config, own, secret_take_keys_read());
 }
 
 static void

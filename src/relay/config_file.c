@@ -42,8 +42,13 @@ begin_section(Reader *reader, char *header)
 	header[length - 1] = '\0';
 	header = text_trim(header + 1, " \t");
 	if (starts_with(header, "route") && isblank((unsigned char) header[strlen("route")]))
-		route = text_trim(header + strlen("route"), " \t");
-	else if (strcmp(header, "relay") != 0)
+	{
+		char *name = text_trim(header + strlen("route"), " \t");
+
+		/* git's files have a name in quotes. */
+		route = *name == '"' ? text_trim(name, "\"") : name;
+	}
+	if (route != NULL ? *route == '\0' : strcmp(header, "relay") != 0)
 		bad_setting("unknown section [%s]: write [relay] or [route NAME]", header);
 
 	for (; *link != NULL; link = &(*link)->next)

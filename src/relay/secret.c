@@ -31,6 +31,17 @@ static const struct
 
 StaticAssertDecl(lengthof(kinds) == SECRET_KEY_COUNT, "SinkOptions needs a place for each key");
 
+static unsigned int keys_read;
+
+unsigned int
+secret_take_keys_read(void)
+{
+	unsigned int keys = keys_read;
+
+	keys_read = 0;
+	return keys;
+}
+
 int
 secret_find_key(const char *key)
 {
@@ -107,6 +118,7 @@ read_secret(const SinkOptions *options, const char *variable, bool may_be_empty)
 	path = getenv(file_variable);
 	if (kind >= 0 && options->secret_files[kind] != NULL)
 	{
+		keys_read |= 1U << kind;
 		source = kinds[kind].key;
 		path = options->secret_files[kind];
 	}

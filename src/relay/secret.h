@@ -26,6 +26,9 @@ extern char *secret_read_optional(const SinkOptions *options, const char *variab
 /* The key's place in SinkOptions.secret_files, or -1 if it names no secret. */
 extern int secret_find_key(const char *key);
 
+/* The keys that have been read since the last call, as a bit for each place. */
+extern unsigned int secret_take_keys_read(void);
+
 /* The contents of a text file without its byte order mark, and with "\n" for every line end. */
 extern char *read_text_file(const char *what, const char *path, size_t max_bytes);
 

@@ -211,6 +211,9 @@ setting_apply(RelaySettings *settings, const Setting *setting, SettingScope scop
 			*(bool *) field = value == NULL || parse_switch(what, value);
 			break;
 		case SETTING_TEXT:
+			/* In a file, an empty database is more likely a template's mistake than a wish for libpq's default. */
+			if (setting->line != 0)
+				check_not_empty(what, value);
 			def->check(what, value);
 			*(const char **) field = value;
 			break;
