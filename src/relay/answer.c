@@ -18,6 +18,14 @@
 
 #define MAX_REPLY_STATEMENT_BYTES (1024 * 1024)
 
+/*
+ * An answer waits for a transaction that has changed its subscription, and a few
+ * such waits would take all the connections. So among several routes it gives up
+ * soon, and the route tries again after a pause. The setting ends with the statement.
+ */
+#define SEND_ANSWER(session, sql, ...) \
+	SEND(session, route_count() > 1 ? sql " FROM set_config('lock_timeout', '250ms', true)" : sql, __VA_ARGS__)
+
 /* The more routes there are, the less of the connections each may take. */
 static int64_t
 after_interval(int interval_ms)
@@ -76,7 +84,7 @@ send_extend(Route *route, Session *session)
 	char duration[32];
 
 	(void) snprintf(duration, sizeof(duration), "%d ms", route->settings.lease_ms);
-	SEND(session, false, "SELECT outbox.extend($1, $2)", route->subject->id, duration);
+	SEND_ANSWER(session, "SELECT outbox.extend($1, $2)", route->subject->id, duration);
 }
 
 static void
@@ -92,7 +100,7 @@ static const Statement extend = {send_extend, on_extended, lease_was_lost};
 static void
 send_read_history(Route *route, Session *session)
 {
-	SEND(session, false,
+	SEND(session,
 		 "SELECT id, (extract(epoch FROM clock_timestamp() - failed_at) * 1e6)::bigint FROM outbox.lease_errors($1)",
 		 route->subject->id);
 }
@@ -141,7 +149,7 @@ send_replies(Route *route, Session *session)
 		text_append_array_element(&verdicts, leased->reply_is_ok ? "t" : "f");
 		text_append_array_element(&results, leased->reason);
 	}
-	SEND(session, false,
+	SEND(session,
 		 "SELECT count(outbox.reply(command, ok, result))"
 		 " FROM unnest($1::jsonb[], $2::boolean[], $3::jsonb[]) reply(command, ok, result)",
 		 commands.data, verdicts.data, results.data);
@@ -222,7 +230,7 @@ send_ack(Route *route, Session *session)
 		if (leased->is_chosen)
 			text_append_array_element(&ids, leased->event.id);
 	}
-	SEND(session, false, "SELECT outbox.ack($1, $2)", delivery->id, ids.data);
+	SEND_ANSWER(session, "SELECT outbox.ack($1, $2)", delivery->id, ids.data);
 	free(ids.data);
 }
 
@@ -249,13 +257,13 @@ send_failures(Route *route, Session *session)
 		text_append_array_element(&reasons, leased->reason);
 		text_append_array_element(&delays, leased->retry_in_ms == RETRY_WITH_BACKOFF ? NULL : delay);
 	}
-	SEND(session, false,
-		 "SELECT cardinality(CASE WHEN costs_attempt THEN outbox.nack($1, ids, reason, retry_in)"
-		 "  ELSE outbox.release($1, ids, reason, retry_in) END)"
-		 " FROM (SELECT array_agg(id) ids, costs_attempt, reason, retry_in"
-		 "  FROM unnest($2::uuid[], $3::boolean[], $4::text[], $5::interval[]) f(id, costs_attempt, reason, retry_in)"
-		 "  GROUP BY 2, 3, 4) failures",
-		 delivery->id, ids.data, costs.data, reasons.data, delays.data);
+	SEND_ANSWER(session,
+				"SELECT (SELECT sum(cardinality(CASE WHEN costs_attempt THEN outbox.nack($1, ids, reason, retry_in)"
+				"  ELSE outbox.release($1, ids, reason, retry_in) END))"
+				" FROM (SELECT array_agg(id) ids, costs_attempt, reason, retry_in"
+				"  FROM unnest($2::uuid[], $3::boolean[], $4::text[], $5::interval[])"
+				"  f(id, costs_attempt, reason, retry_in) GROUP BY 2, 3, 4) failures)",
+				delivery->id, ids.data, costs.data, reasons.data, delays.data);
 	free(ids.data);
 	free(costs.data);
 	free(reasons.data);
@@ -276,13 +284,13 @@ on_finished(Route *route, const PGresult *result)
 static void
 send_ack_rest(Route *route, Session *session)
 {
-	SEND(session, false, "SELECT outbox.ack($1)", route->subject->id);
+	SEND_ANSWER(session, "SELECT outbox.ack($1)", route->subject->id);
 }
 
 static void
 send_release_rest(Route *route, Session *session)
 {
-	SEND(session, false, "SELECT outbox.release($1)", route->subject->id);
+	SEND_ANSWER(session, "SELECT outbox.release($1)", route->subject->id);
 }
 
 static const Statement ack_rest = {send_ack_rest, on_finished, lease_was_lost};

@@ -11,16 +11,11 @@
 #include "relay/blocking.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A firewall may have forgotten a connection that was silent for longer. */
 #define MAX_IDLE_MS 60000
-
-/* How long closing waits for the thread to say goodbye to the broker. Every route waits with it. */
-#define CLOSE_WAIT_NANOSECONDS 100000000L
 
 #define NO_DEADLINE INT64_MAX
 
@@ -56,10 +51,8 @@ typedef struct BlockingThread
 	int64_t deadline;
 	bool timed_out;
 	char *outage;		/* for the main thread to report, or NULL */
-	bool is_delivering; /* the thread may be reading the events */
+	bool is_delivering; /* the thread is in deliver() */
 	bool is_closed;
-	bool has_ended;
-	bool is_abandoned; /* nobody waits for the thread, so it frees the sink */
 } BlockingThread;
 
 /* For the methods */
@@ -106,7 +99,7 @@ blocking_progress(BlockingSink *sink)
 	BlockingThread *thread = sink->thread;
 
 	pthread_mutex_lock(&thread->mutex);
-	if (thread->deadline == NO_DEADLINE && !thread->is_closed)
+	if (thread->deadline == NO_DEADLINE)
 		waiter_wake(sink->sink.waiter);
 	thread->deadline = now_ms() + sink->timeout_ms;
 	thread->timed_out = false;
@@ -122,8 +115,7 @@ blocking_suspend_timeout(BlockingSink *sink, const char *reason)
 	thread->deadline = NO_DEADLINE;
 	free(thread->outage);
 	thread->outage = pg_strdup(reason);
-	if (!thread->is_closed)
-		waiter_wake(sink->sink.waiter);
+	waiter_wake(sink->sink.waiter);
 	pthread_mutex_unlock(&thread->mutex);
 }
 
@@ -153,7 +145,7 @@ connection_is_stale(BlockingSink *sink)
 	return now_ms() - thread->used_at > MAX_IDLE_MS;
 }
 
-/* Returns false if the sink is closed, and so the events may be gone. */
+/* Returns false if the sink is closed, and so nothing more is to be sent. */
 static bool
 set_delivering(BlockingThread *thread, bool is_delivering)
 {
@@ -162,8 +154,6 @@ set_delivering(BlockingThread *thread, bool is_delivering)
 	pthread_mutex_lock(&thread->mutex);
 	is_open = !thread->is_closed;
 	thread->is_delivering = is_delivering && is_open;
-	if (!is_open)
-		pthread_cond_broadcast(&thread->changed);
 	pthread_mutex_unlock(&thread->mutex);
 	return is_open;
 }
@@ -188,29 +178,11 @@ deliver_batch(BlockingSink *sink)
 	thread->used_at = now_ms();
 }
 
-static void
-free_sink(BlockingSink *sink)
-{
-	BlockingThread *thread = sink->thread;
-
-	thread->methods->destroy(sink);
-	batch_clear(&thread->batch);
-	pthread_cond_destroy(&thread->changed);
-	pthread_mutex_destroy(&thread->mutex);
-	text_free(&thread->broker);
-	text_free(&thread->failure);
-	free(thread->outage);
-	free(thread);
-	url_free(&sink->url);
-	free(sink);
-}
-
 static void *
 run_thread(void *argument)
 {
 	BlockingSink *sink = argument;
 	BlockingThread *thread = sink->thread;
-	bool is_abandoned;
 
 	pthread_mutex_lock(&thread->mutex);
 	while (!thread->is_closed)
@@ -226,40 +198,14 @@ run_thread(void *argument)
 		if (thread->timed_out && !thread->is_connected)
 			blocking_fail(sink, "no answer within %d ms", sink->timeout_ms);
 		thread->state = BATCH_FINISHED;
-		if (!thread->is_closed)
-			waiter_wake(sink->sink.waiter);
+		waiter_wake(sink->sink.waiter);
 	}
 	pthread_mutex_unlock(&thread->mutex);
 	disconnect(sink);
-
-	pthread_mutex_lock(&thread->mutex);
-	thread->has_ended = true;
-	is_abandoned = thread->is_abandoned;
-	pthread_cond_broadcast(&thread->changed);
-	pthread_mutex_unlock(&thread->mutex);
-	if (is_abandoned)
-		free_sink(sink);
 	return NULL;
 }
 
 /* The main thread */
-
-/* Signals are the main thread's; in the other they would only interrupt a library. */
-static void
-start_thread(BlockingSink *sink)
-{
-	sigset_t all_signals;
-	sigset_t previous;
-	int error;
-
-	sigfillset(&all_signals);
-	pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
-	error = pthread_create(&sink->thread->id, NULL, run_thread, sink);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (error != 0)
-		fatal(EXIT_INTERNAL, "could not start a thread: %s", strerror(error));
-	sink->thread->is_started = true;
-}
 
 static void
 blocking_send(Sink *sink, Event *event)
@@ -280,7 +226,8 @@ blocking_flush(Sink *base)
 	if (thread->batch.count == 0)
 		return;
 	if (!thread->is_started)
-		start_thread(sink);
+		thread->id = thread_start(run_thread, sink);
+	thread->is_started = true;
 
 	pthread_mutex_lock(&thread->mutex);
 	if (is_new)
@@ -362,18 +309,13 @@ blocking_collect(Sink *base)
 		report_batch(sink);
 }
 
-/* Returns whether the thread has ended. If not, as when it is connecting, it frees the sink when it does. */
-static bool
+/* The thread that closes the sink */
+
+/* Nothing can interrupt an attempt to connect, so this may take as long as the timeout. */
+static void
 stop_thread(BlockingSink *sink)
 {
 	BlockingThread *thread = sink->thread;
-	struct timespec deadline;
-	bool has_ended;
-
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_nsec += CLOSE_WAIT_NANOSECONDS;
-	deadline.tv_sec += deadline.tv_nsec / 1000000000;
-	deadline.tv_nsec %= 1000000000;
 
 	pthread_mutex_lock(&thread->mutex);
 	thread->is_closed = true;
@@ -382,27 +324,28 @@ stop_thread(BlockingSink *sink)
 		shutdown(thread->fd, SHUT_RDWR);
 	else if (thread->is_delivering && thread->methods->interrupt != NULL)
 		thread->methods->interrupt(sink);
-	while (thread->is_delivering)
-		pthread_cond_wait(&thread->changed, &thread->mutex);
-	while (!thread->has_ended && pthread_cond_timedwait(&thread->changed, &thread->mutex, &deadline) == 0)
-		continue;
-	has_ended = thread->has_ended;
-	thread->is_abandoned = !has_ended;
-	if (!has_ended)
-		pthread_detach(thread->id);
 	pthread_mutex_unlock(&thread->mutex);
-	if (has_ended)
-		pthread_join(thread->id, NULL);
-	return has_ended;
+	pthread_join(thread->id, NULL);
 }
 
 static void
 blocking_close(Sink *base)
 {
 	BlockingSink *sink = (BlockingSink *) base;
+	BlockingThread *thread = sink->thread;
 
-	if (!sink->thread->is_started || stop_thread(sink))
-		free_sink(sink);
+	if (thread->is_started)
+		stop_thread(sink);
+	thread->methods->destroy(sink);
+	batch_clear(&thread->batch);
+	pthread_cond_destroy(&thread->changed);
+	pthread_mutex_destroy(&thread->mutex);
+	text_free(&thread->broker);
+	text_free(&thread->failure);
+	free(thread->outage);
+	free(thread);
+	url_free(&sink->url);
+	free(sink);
 }
 
 Sink *
@@ -414,6 +357,7 @@ blocking_open(BlockingSink *sink, const BlockingMethods *methods, const SinkOpti
 						.flush = blocking_flush,
 						.collect = blocking_collect,
 						.close = blocking_close,
+						.closes_slowly = true,
 						.max_in_flight = options->concurrency ? options->concurrency : 2 * MAX_BATCH_EVENTS,
 						.keeps_order = methods->can_follow != NULL};
 	sink->timeout_ms = options->timeout_ms;

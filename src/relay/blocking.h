@@ -28,7 +28,7 @@ typedef struct BlockingMethods
 	/* Also cleans up after a connect() that failed. */
 	void (*disconnect)(BlockingSink *sink);
 
-	/* Frees what the sink's own state points to. Either thread may call it. */
+	/* Frees what the sink's own state points to. Any thread may call it. */
 	void (*destroy)(BlockingSink *sink);
 
 	/* The rest are optional. */
@@ -36,7 +36,7 @@ typedef struct BlockingMethods
 	/* Whether the broker has hung up since the last batch. By default, any input on the socket means that. */
 	bool (*is_stale)(BlockingSink *sink);
 
-	/* Called on the main thread to end deliver(), if the library hides its socket from blocking_watch(). */
+	/* Called on another thread to end deliver(), if the library hides its socket from blocking_watch(). */
 	void (*interrupt)(BlockingSink *sink);
 
 	/* Makes this a sink that keeps order. Called on the main thread, between batches. */

@@ -148,8 +148,6 @@ void
 connection_start(Connection *connection)
 {
 	ConnectJob *job;
-	pthread_t thread;
-	int error;
 
 	if (connection->pg != NULL || connection->attempt != NULL)
 		return;
@@ -164,10 +162,7 @@ connection_start(Connection *connection)
 	if (getenv("PGCONNECT_TIMEOUT") == NULL)
 		(void) snprintf(job->timeout, sizeof(job->timeout), "%d",
 						Min((connection->timeout_ms + 999) / 1000, MAX_CONNECT_SECONDS));
-	error = pthread_create(&thread, NULL, run_job, job);
-	if (error != 0)
-		fatal(EXIT_INTERNAL, "could not start a thread: %s", strerror(error));
-	pthread_detach(thread);
+	pthread_detach(thread_start(run_job, job));
 }
 
 void

@@ -6,6 +6,9 @@
 
 #include "relay/delivery.h"
 
+#include "common/hashfn.h"
+#include "port/pg_bitutils.h"
+
 static size_t total_bytes;
 
 size_t
@@ -38,7 +41,7 @@ delivery_destroy(Delivery *delivery)
 }
 
 LeasedEvent *
-delivery_add_event(Delivery *delivery, size_t bytes)
+delivery_add_event(Delivery *delivery, char *data, size_t bytes)
 {
 	LeasedEvent *leased;
 
@@ -48,44 +51,36 @@ delivery_add_event(Delivery *delivery, size_t bytes)
 		delivery->events = pg_realloc(delivery->events, delivery->capacity * sizeof(LeasedEvent));
 	}
 	leased = &delivery->events[delivery->count++];
-	*leased = (LeasedEvent){.data = pg_malloc(bytes), .bytes = bytes, .delivery = delivery};
+	*leased = (LeasedEvent){.data = data, .bytes = bytes, .delivery = delivery};
 	delivery->open[EVENT_UNSENT]++;
 	delivery->bytes += bytes + sizeof(LeasedEvent);
 	total_bytes += bytes + sizeof(LeasedEvent);
 	return leased;
 }
 
-static int
-compare_keys(const void *left, const void *right)
-{
-	const LeasedEvent *a = *(LeasedEvent *const *) left;
-	const LeasedEvent *b = *(LeasedEvent *const *) right;
-	int order = strcmp(a->event.key, b->event.key);
-
-	return order != 0 ? order : (a > b) - (a < b);
-}
-
 void
 delivery_link_keys(Delivery *delivery)
 {
-	LeasedEvent **sorted = pg_malloc(delivery->count * sizeof(LeasedEvent *));
-	int count = 0;
+	/* The last event of each key so far, in a hash table that stays half empty. */
+	uint32 mask = pg_nextpower2_32(2 * (uint32) delivery->count) - 1;
+	LeasedEvent **latest = pg_malloc0(((size_t) mask + 1) * sizeof(LeasedEvent *));
 
-	for (int i = 0; i < delivery->count; i++)
+	for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
 	{
-		if (delivery->events[i].event.key != NULL)
-			sorted[count++] = &delivery->events[i];
+		const char *key = leased->event.key;
+		uint32 slot;
+
+		if (key == NULL)
+			continue;
+		slot = hash_bytes((const unsigned char *) key, (int) strlen(key)) & mask;
+		while (latest[slot] != NULL && strcmp(latest[slot]->event.key, key) != 0)
+			slot = (slot + 1) & mask;
+		leased->previous_of_key = latest[slot];
+		if (latest[slot] != NULL)
+			latest[slot]->next_of_key = leased;
+		latest[slot] = leased;
 	}
-	qsort(sorted, count, sizeof(LeasedEvent *), compare_keys);
-	for (int i = 1; i < count; i++)
-	{
-		if (strcmp(sorted[i - 1]->event.key, sorted[i]->event.key) == 0)
-		{
-			sorted[i - 1]->next_of_key = sorted[i];
-			sorted[i]->previous_of_key = sorted[i - 1];
-		}
-	}
-	free(sorted);
+	free(latest);
 }
 
 void
@@ -252,7 +247,7 @@ mark_answered(LeasedEvent *leased)
 	leased->is_answered = true;
 	delivery->open[leased->state]--;
 	delivery->answered++;
-	if (leased->state == EVENT_IN_FLIGHT)
+	if (leased->state == EVENT_IN_FLIGHT || delivery->is_pinned)
 		return;
 	free(leased->data);
 	leased->data = NULL;

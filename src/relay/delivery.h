@@ -71,6 +71,7 @@ typedef struct Delivery
 	int in_flight;
 	bool is_queued; /* its events have been put in those queues */
 	bool is_closed; /* nothing more of it is sent */
+	bool is_pinned; /* a sink that is closing may still read its events */
 
 	/* The database's side. Times are now_ms(). */
 	LeasedEvent **by_id; /* made when it is first needed */
@@ -92,8 +93,8 @@ extern size_t delivery_total_bytes(void);
 extern Delivery *delivery_create(struct Route *route);
 extern void delivery_destroy(Delivery *delivery);
 
-/* Adds an unsent event with this much room in "data". The pointer lasts until the next call. */
-extern LeasedEvent *delivery_add_event(Delivery *delivery, size_t bytes);
+/* Adds an unsent event that takes over "data", of this size. The pointer lasts until the next call. */
+extern LeasedEvent *delivery_add_event(Delivery *delivery, char *data, size_t bytes);
 
 /* Call this when the last event has been added. */
 extern void delivery_link_keys(Delivery *delivery);

@@ -8,6 +8,7 @@
 
 #include <event2/event.h>
 #include <event2/thread.h>
+#include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -156,4 +157,22 @@ bool
 waiter_is_ready(const Waiter *waiter)
 {
 	return waiter->is_ready;
+}
+
+/* Signals are the main thread's; in another they would only interrupt a library. */
+pthread_t
+thread_start(void *(*run)(void *argument), void *argument)
+{
+	sigset_t all_signals;
+	sigset_t previous;
+	pthread_t thread;
+	int error;
+
+	sigfillset(&all_signals);
+	pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
+	error = pthread_create(&thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (error != 0)
+		fatal(EXIT_INTERNAL, "could not start a thread: %s", strerror(error));
+	return thread;
 }

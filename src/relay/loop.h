@@ -12,6 +12,7 @@
 #define RELAY_LOOP_H
 
 #include <poll.h>
+#include <pthread.h>
 
 typedef struct Waiter Waiter;
 
@@ -43,5 +44,8 @@ extern void waiter_wake(Waiter *waiter);
 
 /* Whether the watched descriptor caused the current run. */
 extern bool waiter_is_ready(const Waiter *waiter);
+
+/* Starts a thread that takes no signals, for what would make the loop wait. The caller joins or detaches it. */
+extern pthread_t thread_start(void *(*run)(void *argument), void *argument);
 
 #endif

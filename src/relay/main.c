@@ -11,6 +11,9 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "relay/options.h"
 #include "relay/relay.h"
@@ -42,6 +45,16 @@ allow_many_sockets(void)
 	}
 }
 
+/* By default glibc gives each batch's memory back to the kernel, and the next batch pays for it in page faults. */
+static void
+keep_memory_between_batches(void)
+{
+#ifdef __GLIBC__
+	(void) mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
+	(void) mallopt(M_TRIM_THRESHOLD, 4 * 1024 * 1024);
+#endif
+}
+
 int
 main(int argc, char **argv)
 {
@@ -49,6 +62,7 @@ main(int argc, char **argv)
 
 	reserve_standard_descriptors();
 	allow_many_sockets();
+	keep_memory_between_batches();
 
 	/* A write that fails must return, so that the leases can be handed back. */
 	sigaction(SIGPIPE, &ignore, NULL);

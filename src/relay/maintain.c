@@ -42,7 +42,7 @@ maintainer_run(Maintainer *maintainer)
 	{
 		maintainer->started_at = now_ms();
 		maintainer->next_call_at = maintainer->started_at + MIN_CALL_INTERVAL_MS;
-		session_send(session, "CALL outbox.maintain($1)", 1, &duration, false);
+		session_send(session, "CALL outbox.maintain($1)", 1, &duration);
 	}
 	session_watch(session);
 	return error;

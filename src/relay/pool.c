@@ -53,6 +53,7 @@ add_worker(Pool *pool)
 
 	worker->pool = pool;
 	session_init(&worker->session, &pool->database, run_worker, worker);
+	worker->session.meets_locks = true;
 	session_watch(&worker->session);
 }
 
@@ -101,11 +102,8 @@ pass_result(Worker *worker, const PGresult *result)
 	previous = log_set_route(route->settings.name);
 	source_receive(route, result);
 	log_set_route(previous);
-	if (route->statement == NULL)
-	{
-		worker->route = NULL;
-		waiter_wake_at(route->waiter, 0);
-	}
+	worker->route = NULL;
+	waiter_wake_at(route->waiter, 0);
 }
 
 static void
@@ -117,13 +115,10 @@ run_worker(void *argument)
 	PGresult *result;
 
 	session_poll(&worker->session);
-	while ((result = session_collect(&worker->session)) != NULL)
-	{
-		pass_result(worker, result);
-		PQclear(result);
-	}
+	result = session_collect(&worker->session);
 	if (!worker->session.is_busy)
-		pass_result(worker, NULL);
+		pass_result(worker, result);
+	PQclear(result);
 	serve_line(worker);
 
 	if (pool->database.refusal != NULL)
@@ -221,7 +216,6 @@ pool_add_route(Pool *pool, Route *route)
 	route->pool = pool;
 	route->next_in_pool = pool->routes;
 	pool->routes = route;
-	route->drains = pool->options.drains;
 	route->maintained_since = pool->options.maintains ? 0 : INT64_MAX;
 }
 

@@ -27,6 +27,9 @@
 /* A sink reports within its timeout "or so". */
 #define RELOAD_MARGIN_MS 1000
 
+/* When all else is done, sinks get this long to say goodbye to their brokers. */
+#define GOODBYE_MS 200
+
 #define PROGRESS_INTERVAL_MS 200
 
 /* One failure says little, so a stalled sink counts as down only after a few probes. */
@@ -58,6 +61,17 @@ sink_is_up(const Route *route)
 		   !(pace->is_stalled && pace->retry_probes >= PROBES_FOR_SINK_DOWN);
 }
 
+static bool
+holds_lease(const Route *route)
+{
+	for (const Delivery *delivery = route->deliveries; delivery != NULL; delivery = delivery->next)
+	{
+		if (!delivery->is_finished)
+			return true;
+	}
+	return false;
+}
+
 static void
 run_route(void *argument)
 {
@@ -65,7 +79,11 @@ run_route(void *argument)
 	struct timeval wall;
 
 	if (route->has_ended)
+	{
+		/* Its sink may have closed. */
+		waiter_wake_at(relay.waiter, 0);
 		return;
+	}
 	gettimeofday(&wall, NULL);
 	route->run_began_wall_us = (int64_t) wall.tv_sec * 1000000 + wall.tv_usec;
 	route->run_began_us = now_us();
@@ -85,7 +103,7 @@ run_route(void *argument)
 
 	if (!route->is_replaced)
 		route->metrics->sink_is_up = sink_is_up(route);
-	route->has_ended = route->sink == NULL && route->deliveries == NULL && route->statement == NULL;
+	route->has_ended = route->sink == NULL && !holds_lease(route) && route->statement == NULL;
 	if (route->has_ended || route->exit_code != EXIT_DONE)
 		waiter_wake_at(relay.waiter, 0);
 	log_set_route(NULL);
@@ -164,6 +182,7 @@ adopt(Config *config)
 		route->config = config;
 		config->users++;
 		route->metrics = metrics_acquire(route->settings.name);
+		route->drains_since = settings->drain ? relay.started_at : 0;
 		inherit_pace(route);
 		pool_add_route(pool_acquire(route->settings.database, &options), route);
 		waiter_wake_at(route->waiter, 0);
@@ -278,16 +297,23 @@ static void
 supervise(void *unused)
 {
 	bool all_have_ended = true;
+	bool any_is_closing = false;
 
 	check_pool(relay.own_pool);
 	for (Route **link = &relay.routes; *link != NULL;)
 	{
-		check_pool((*link)->pool);
-		all_have_ended &= (*link)->has_ended;
-		if ((*link)->has_ended && (*link)->is_replaced)
+		Route *route = *link;
+		bool is_closing = route_is_closing(route);
+
+		check_pool(route->pool);
+		all_have_ended &= route->has_ended;
+		any_is_closing |= is_closing;
+		if (route->has_ended)
+			source_tidy(route);
+		if (route->has_ended && route->is_replaced && !is_closing)
 			destroy_route(link);
 		else
-			link = &(*link)->next;
+			link = &route->next;
 	}
 	if (relay.stop_deadline == 0)
 		stop_if_nothing_is_left();
@@ -297,7 +323,9 @@ supervise(void *unused)
 			show_progress();
 		return;
 	}
-	if (!all_have_ended && !waiter_is_due(relay.waiter, relay.stop_deadline))
+	if (all_have_ended)
+		relay.stop_deadline = Min(relay.stop_deadline, now_ms() + GOODBYE_MS);
+	if ((!all_have_ended || any_is_closing) && !waiter_is_due(relay.waiter, relay.stop_deadline))
 		return;
 	if (!all_have_ended)
 		log_warning("could not hand back every lease: those events come again when it expires");
@@ -359,7 +387,12 @@ serve(Config *config)
 	/* The signals stay caught, so that a late one does not change the exit code. */
 	listener_close();
 	while (relay.routes != NULL)
+	{
+		/* A library's exit handler would run beside its threads. */
+		if (route_is_closing(relay.routes))
+			_Exit((int) relay.exit_code);
 		destroy_route(&relay.routes);
+	}
 	if (relay.own_pool != NULL)
 		pool_release(relay.own_pool);
 	release_config(relay.config);

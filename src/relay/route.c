@@ -6,6 +6,16 @@
 
 #include "relay/route.h"
 
+#include <stdatomic.h>
+
+typedef struct Closer
+{
+	pthread_t thread;
+	Sink *sink;
+	Waiter *waiter;
+	atomic_bool is_done;
+} Closer;
+
 static int routes;
 
 int
@@ -29,7 +39,8 @@ route_create(const RouteSettings *settings, void (*run)(void *route))
 void
 route_destroy(Route *route)
 {
-	route_close_sink(route);
+	if (route->sink != NULL)
+		route->sink->close(route->sink);
 	while (route->deliveries != NULL)
 	{
 		Delivery *delivery = route->deliveries;
@@ -52,17 +63,49 @@ route_stop_sending(Route *route)
 		delivery_stop_sending(delivery);
 }
 
+static void *
+run_closer(void *argument)
+{
+	Closer *closer = argument;
+
+	closer->sink->close(closer->sink);
+	closer->is_done = true;
+	waiter_wake(closer->waiter);
+	return NULL;
+}
+
+bool
+route_is_closing(Route *route)
+{
+	if (route->closer == NULL || !route->closer->is_done)
+		return route->closer != NULL;
+	pthread_join(route->closer->thread, NULL);
+	free(route->closer);
+	route->closer = NULL;
+	for (Delivery *delivery = route->deliveries; delivery != NULL; delivery = delivery->next)
+		delivery->is_pinned = false;
+	return false;
+}
+
 void
 route_close_sink(Route *route)
 {
 	if (route->sink == NULL)
 		return;
 	waiter_unwatch(route->waiter);
-	route->sink->close(route->sink);
+	if (route->sink->closes_slowly)
+	{
+		route->closer = pg_malloc(sizeof(Closer));
+		*route->closer = (Closer){.sink = route->sink, .waiter = route->waiter};
+		route->closer->thread = thread_start(run_closer, route->closer);
+	}
+	else
+		route->sink->close(route->sink);
 	route->sink = NULL;
 	route_stop_sending(route);
 	for (Delivery *delivery = route->deliveries; delivery != NULL; delivery = delivery->next)
 	{
+		delivery->is_pinned = route->closer != NULL && delivery->in_flight > 0;
 		for (LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
 		{
 			if (leased->state != EVENT_IN_FLIGHT)

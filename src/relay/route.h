@@ -32,8 +32,9 @@ typedef struct Route
 	/* Stopping. */
 	int64_t sink_deadline; /* 0 while it runs; then how long the sink has to answer */
 	ExitCode exit_code;
-	bool has_ended;
-	bool is_replaced; /* or removed, by a reload */
+	bool has_ended;		   /* the database has all its answers */
+	bool is_replaced;	   /* or removed, by a reload */
+	struct Closer *closer; /* NULL unless a thread is closing its sink */
 
 	/* For relay.c. */
 	struct Route *next;
@@ -52,7 +53,7 @@ typedef struct Route
 	bool leased_only_deferred; /* the last lease had only retries that must wait for a probe */
 
 	/* For source.c. */
-	bool drains;
+	int64_t drains_since; /* 0 without --drain */
 	bool is_drained;
 	SubscriptionState subscription;
 	const struct Statement *statement; /* the one that is running, or NULL */
@@ -87,10 +88,15 @@ typedef struct Route
 
 /* The route has no sink yet. Its waiter calls run(). */
 extern Route *route_create(const RouteSettings *settings, void (*run)(void *route));
+
+/* The route must not be closing. */
 extern void route_destroy(Route *route);
 
 /* Closes the sink, if it is open, and returns the events that it held. */
 extern void route_close_sink(Route *route);
+
+/* Whether a thread is still closing the sink. The route's waiter runs when it is done. */
+extern bool route_is_closing(Route *route);
 
 /* Nothing more is sent of the leases that the route holds now. */
 extern void route_stop_sending(Route *route);

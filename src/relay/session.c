@@ -75,14 +75,26 @@ session_reconnect(Session *session, const char *reason)
 	waiter_wake_at(session->connection.waiter, 0);
 }
 
-void
-session_send(Session *session, const char *sql, int count, const char *const *values, bool by_row)
+static void
+begin_statement(Session *session, bool was_sent)
 {
-	PGconn *pg = session->connection.pg;
-
 	session->is_busy = true;
-	if (!PQsendQueryParams(pg, sql, count, NULL, values, NULL, NULL, 1) || (by_row && !PQsetSingleRowMode(pg)))
+	if (!was_sent)
 		session_reconnect(session, "could not send a statement");
+}
+
+void
+session_send(Session *session, const char *sql, int count, const char *const *values)
+{
+	begin_statement(session, PQsendQueryParams(session->connection.pg, sql, count, NULL, values, NULL, NULL, 1));
+}
+
+void
+session_send_copy(Session *session, const char *sql, TakeRow *take_row, void *argument)
+{
+	session->take_row = take_row;
+	session->take_row_argument = argument;
+	begin_statement(session, PQsendQuery(session->connection.pg, sql));
 }
 
 void
@@ -129,7 +141,7 @@ finish_statement(Session *session)
 		/* After a failover, a new connection may find the new primary. */
 		if (result_is(result, "25006"))
 			session_reconnect(session, result_message(result));
-		else
+		else if (!(session->meets_locks && result_is(result, "55P03")))
 			note_failure(session, result_message(result));
 		return result;
 	}
@@ -142,6 +154,18 @@ finish_statement(Session *session)
 	return result;
 }
 
+/* Returns whether the rows have come to an end. */
+static bool
+read_rows(Session *session)
+{
+	char *row;
+	int length;
+
+	while ((length = PQgetCopyData(session->connection.pg, &row, true)) > 0)
+		session->take_row(session->take_row_argument, row, length);
+	return length < 0;
+}
+
 PGresult *
 session_collect(Session *session)
 {
@@ -151,12 +175,12 @@ session_collect(Session *session)
 
 		if (result == NULL)
 			return finish_statement(session);
-		if (PQresultStatus(result) == PGRES_SINGLE_TUPLE)
-			return result;
 
 		/* Rows can be followed by an error from the commit, which voids them. */
 		PQclear(session->result);
 		session->result = result;
+		if (PQresultStatus(result) == PGRES_COPY_OUT && !read_rows(session))
+			break;
 	}
 	return NULL;
 }

@@ -24,12 +24,18 @@ typedef struct Database
 	char *refusal;
 } Database;
 
+/* Takes over a message of a COPY, which is from malloc() and has a NUL after its length. */
+typedef void TakeRow(void *argument, char *row, int length);
+
 typedef struct Session
 {
 	Database *database;
 	Connection connection;
+	bool meets_locks; /* a lock timeout is the caller's to log, and no failure of the database */
 	bool is_busy;
 	PGresult *result;
+	TakeRow *take_row;
+	void *take_row_argument;
 	int failures;	   /* in a row */
 	int64_t resume_at; /* the end of the pause after a failure */
 } Session;
@@ -43,8 +49,11 @@ extern void session_reconnect(Session *session, const char *reason);
 
 extern bool session_is_idle(const Session *session);
 
-/* Parameters are text, and results binary. With "by_row", each row is a result of its own. */
-extern void session_send(Session *session, const char *sql, int count, const char *const *values, bool by_row);
+/* Parameters are text, and results binary. */
+extern void session_send(Session *session, const char *sql, int count, const char *const *values);
+
+/* Sends a COPY TO STDOUT. session_collect() passes on each row as it comes; they count only if the statement ends well. */
+extern void session_send_copy(Session *session, const char *sql, TakeRow *take_row, void *argument);
 
 /* Says what to wait for. Call it at the end of run(), and after sending from anywhere else. */
 extern void session_watch(Session *session);
@@ -53,9 +62,8 @@ extern void session_watch(Session *session);
 extern void session_poll(Session *session);
 
 /*
- * The next result, for the caller to clear, or NULL. Rows of a statement that
- * was sent "by_row" count only if it then ends well. An error that is
- * result_is_transient() has been logged, and the caller may try again after a pause.
+ * The statement's result once it has ended, for the caller to clear, or NULL. An error
+ * that is result_is_transient() has been logged, and the caller may try again after a pause.
  */
 extern PGresult *session_collect(Session *session);
 

@@ -61,6 +61,9 @@ struct Sink
 	 */
 	void (*close)(Sink *sink);
 
+	/* close() may wait on the network, so it gets a thread of its own. It must then neither report nor log. */
+	bool closes_slowly;
+
 	/* The core never has more events than this in the sink. */
 	int max_in_flight;
 

@@ -54,10 +54,10 @@ send_find(Route *route, Session *session)
 
 	(void) snprintf(lanes, sizeof(lanes), "%d", Max(settings->lanes, 1));
 	if (route->subscription == SUBSCRIPTION_MISSING)
-		SEND(session, false, "SELECT true FROM outbox.subscribe($1, $2, $3, $4)", settings->subscription, topics,
+		SEND(session, "SELECT true FROM outbox.subscribe($1, $2, $3, $4)", settings->subscription, topics,
 			 settings->start, lanes);
 	else
-		SEND(session, false,
+		SEND(session,
 			 "SELECT $2::text[] IS NULL OR topics @> $2 AND topics <@ $2, array_to_string(topics, ',')"
 			 " FROM outbox.topics($1) topics",
 			 settings->subscription, topics);
@@ -143,13 +143,19 @@ has_room(const Route *route)
 }
 
 static void
+take_row(void *argument, char *row, int length)
+{
+	Route *route = argument;
+
+	route->lease_bytes_seen += lease_row_read(route->subject, row, length, route->lease_bytes);
+}
+
+static void
 send_lease(Route *route, Session *session)
 {
-	const RouteSettings *settings = &route->settings;
 	size_t room = room_in_memory(route);
 	size_t events = (size_t) full_lease_events(route);
-	char max_events[16];
-	char duration[32];
+	char *copy;
 
 	route->lease_bytes = Min(room, MAX_LEASE_BYTES);
 	route->lease_bytes_seen = 0;
@@ -162,10 +168,9 @@ send_lease(Route *route, Session *session)
 
 	/* News of work that comes while the statement runs must outlast it. */
 	route->may_have_work = false;
-	(void) snprintf(max_events, sizeof(max_events), "%d", route->lease_events);
-	(void) snprintf(duration, sizeof(duration), "%d ms", settings->lease_ms);
-	SEND(session, true, lease_sql(now_ms() < route->careful_until), settings->subscription, max_events, duration,
-		 settings->sink_options.reply ? "t" : "f");
+	copy = lease_sql(session->connection.pg, &route->settings, route->lease_events, now_ms() < route->careful_until);
+	session_send_copy(session, copy, take_row, route);
+	free(copy);
 }
 
 /*
@@ -272,27 +277,38 @@ has_given_up(const Route *route)
 static void
 send_drain_check(Route *route, Session *session)
 {
-	SEND(session, false,
-		 "SELECT CASE WHEN outbox.open_leases($1) = 0 AND ($2 OR NOT outbox.wait($1, '0'))"
-		 " AND outbox.open_leases($1) = 0 THEN outbox.failed_events($1) END",
-		 route->settings.subscription, has_given_up(route) && route->leased_only_deferred ? "t" : "f");
+	char age[32];
+
+	(void) snprintf(age, sizeof(age), "%lld ms", (long long) (now_ms() - route->drains_since));
+	SEND(session,
+		 "SELECT outbox.failed_events($1, now() - $3::interval), outbox.failed_events($1)"
+		 " WHERE CASE WHEN outbox.open_leases($1) = 0 AND ($2 OR NOT outbox.wait($1, '0'))"
+		 " THEN outbox.open_leases($1) = 0 END",
+		 route->settings.subscription, has_given_up(route) && route->leased_only_deferred ? "t" : "f", age);
 }
 
+/* A dead letter that an earlier run has reported would otherwise fail every run of a scheduled drain. */
 static void
 on_drain_checked(Route *route, const PGresult *result)
 {
-	long long failed = result_integer(result, 0, 0);
-
 	route->drain_check_at = now_ms() + DRAIN_CHECK_INTERVAL_MS;
-	if (PQgetisnull(result, 0, 0))
+	if (PQntuples(result) == 0)
+	{
 		route->may_have_work = true;
-	else if (failed > 0)
+		return;
+	}
+	route->is_drained = true;
+	if (result_integer(result, 0, 0) > 0)
+	{
+		long long failed = result_integer(result, 0, 1);
+
 		route_fail(route, EXIT_EVENTS_FAILED, "--drain leaves %lld failed event%s: see the view outbox.failures",
-				   failed,
-				   failed == 1 ? "" : "s");
-	else
-		route_stop(route, 0);
-	route->is_drained = route_is_stopping(route);
+				   failed, failed == 1 ? "" : "s");
+		return;
+	}
+	if (result_integer(result, 0, 1) > 0)
+		log_warning("the subscription has dead letters from before this run: see the view outbox.dead_letters");
+	route_stop(route, 0);
 }
 
 static const Statement check_drained = {send_drain_check, on_drain_checked, NULL};
@@ -302,7 +318,7 @@ may_be_drained(Route *route)
 {
 	bool gives_up = has_given_up(route);
 
-	if (!route->drains || route->deliveries != NULL || route->maintained_since <= route->last_delivery_at)
+	if (route->drains_since == 0 || route->deliveries != NULL || route->maintained_since <= route->last_delivery_at)
 		return false;
 	if (route->may_have_work && !(gives_up && route->leased_only_deferred))
 		return false;
@@ -395,6 +411,8 @@ handle_error(Route *route, const Statement *statement, const PGresult *error)
 	/* The route pauses, and not the session: what it waits for may be a lock on its own subscription. */
 	if (result_is_transient(error))
 	{
+		if (route->errors == 0 && result_is(error, "55P03"))
+			log_warning("the subscription is locked by another transaction: %s; trying again", result_message(error));
 		route->resume_at = now_ms() + backoff_ms(++route->errors, LONGEST_ERROR_PAUSE_MS);
 		return;
 	}
@@ -408,13 +426,8 @@ source_receive(Route *route, const PGresult *result)
 {
 	const Statement *statement = route->statement;
 
-	if (result != NULL && PQresultStatus(result) == PGRES_SINGLE_TUPLE)
-	{
-		route->lease_bytes_seen += lease_row_read(route->subject, result, route->lease_bytes);
-		return;
-	}
 	route->statement = NULL;
-	if (result != NULL && PQresultStatus(result) == PGRES_TUPLES_OK)
+	if (result != NULL && (PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK))
 	{
 		route->errors = 0;
 		statement->succeeded(route, result);
@@ -437,7 +450,7 @@ source_tidy(Route *route)
 	{
 		Delivery *delivery = *link;
 
-		if (delivery->is_finished && delivery->in_flight == 0)
+		if (delivery->is_finished && delivery->in_flight == 0 && !delivery->is_pinned)
 		{
 			*link = delivery->next;
 			delivery_destroy(delivery);

@@ -14,7 +14,7 @@ extern bool source_has_statement(Route *route);
 /* Sends that statement on an idle session. False if the route no longer wants one. */
 extern bool source_send(Route *route, Session *session);
 
-/* Takes each result of the route's statement; NULL says that it was lost. */
+/* Takes the result of the route's statement; NULL says that it was lost. */
 extern void source_receive(Route *route, const PGresult *result);
 
 /* Whether the route would lease if it knew that there is work. */

@@ -22,11 +22,11 @@ typedef struct Statement
 	bool (*failed)(Route *route, const PGresult *error);
 } Statement;
 
-#define SEND(session, by_row, sql, ...) \
+#define SEND(session, sql, ...) \
 	do \
 	{ \
 		const char *const values[] = {__VA_ARGS__}; \
-		session_send(session, sql, lengthof(values), values, by_row); \
+		session_send(session, sql, lengthof(values), values); \
 	} while (0)
 
 #endif

@@ -106,14 +106,14 @@ start_wait(Watcher *watcher, Route *routes)
 	timeout_ms = busy > 0 ? SHORT_WAIT_MS : LONG_WAIT_MS;
 	watcher->deadline = now + timeout_ms + backoff_delay(FIRST_SILENCE_MS, LONGEST_SILENCE_MS, watcher->silences + 1);
 	if (awaiting == 0)
-		session_send(&watcher->session, "SELECT '' WHERE false", 0, NULL, false);
+		session_send(&watcher->session, "SELECT '' WHERE false", 0, NULL);
 	else
 	{
 		char timeout[32];
 		const char *const values[] = {names.data, timeout};
 
 		(void) snprintf(timeout, sizeof(timeout), "%d ms", timeout_ms);
-		session_send(&watcher->session, "SELECT unnest(outbox.wait_any($1, $2))", lengthof(values), values, false);
+		session_send(&watcher->session, "SELECT unnest(outbox.wait_any($1, $2))", lengthof(values), values);
 	}
 	free(names.data);
 }

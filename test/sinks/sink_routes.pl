@@ -90,4 +90,20 @@ $relay->signal('HUP');
 all_deliver('and it can be added again', 10, keys %working);
 is($relay->stop, 0, 'the relay stops cleanly');
 
+# librdkafka cannot close while this command runs, as it cannot during a name lookup.
+my $gate       = file_with('');
+my $properties = file_with("security.protocol=sasl_plaintext\nsasl.mechanisms=GSSAPI\n"
+	  . "sasl.kerberos.kinit.cmd=echo >$gate; while test -s $gate; do sleep 0.1; done\n");
+
+configure(stuck_kafka => "kafka://$deaf\nproperties_file = $properties", redis1 => $redis->url);
+$relay = OutboxTest::Process->start([ qw(outbox-relay --config), $config ]);
+poll_until('the library to be stuck', sub { -s $gate });
+configure(redis1 => $redis->url);
+$relay->signal('HUP');
+$relay->wait_for_log(qr/reloaded/);
+poll_sql($node, q{SELECT outbox.open_leases('stuck_kafka') = 0});
+all_deliver('a sink that cannot close delays no other route', 10, 'redis1');
+is($relay->stop, 0, 'nor the end of the relay');
+truncate $gate, 0 or BAIL_OUT("cannot truncate: $!");
+
 done_testing();

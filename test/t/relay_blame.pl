@@ -95,6 +95,39 @@ subtest '--drain' => sub {
 	is(scalar $hook->received, 3, 'a later one delivers them');
 };
 
+subtest '--drain and dead letters' => sub {
+	my $run = sub { start_relay($node, 'dead', $hook->url, flags => ['--drain'])->finish };
+
+	start_afresh('dead');
+	sql($node, q{SELECT outbox.publish('dead', '{"answer": "422"}', 'bad')});
+	is($run->(), 6, 'a drain fails if it makes one');
+	publish_series($node, 'dead', 3);
+	like(drain($node, 'dead', $hook->url)->messages, qr/warning: .*dead letters from before/, 'the next only warns of it');
+	sql($node, q{SELECT outbox.publish('dead', '1', 'bad')});
+	is($run->(), 6, 'unless it holds an event back');
+};
+
+subtest '--reply to TCC commands' => sub {
+	my %global;
+
+	start_afresh('tcc');
+	for my $case (qw(commit-200 abort-json commit-409))
+	{
+		my ($decision, $answer) = split /-/, $case;
+		my $id = $global{$case} = sql($node, q{SELECT outbox.begin_global('tcc')});
+
+		sql($node, qq{SELECT outbox.vote(outbox.enlist('$id', 'branch', 'tcc', '{"answer": "$answer"}'), true)});
+		sql($node, "SELECT outbox.decide('$id', '$decision')");
+	}
+	drain($node, 'tcc', $hook->url, flags => ['--reply']);
+	sql($node, 'CALL outbox.maintain()');
+	is( join(' ',
+			map { sql($node, "SELECT finished_at IS NOT NULL, error IS NOT NULL FROM outbox.global_branches WHERE global_id = '$global{$_}'") }
+			  qw(commit-200 abort-json commit-409)),
+		't|f t|f f|t',
+		'2xx finishes a Confirm or a Cancel, and 409 leaves it open with an error');
+};
+
 subtest '--reply' => sub {
 	my %expected = (
 		json        => 'completed|{"call": {"room": 12}}',

@@ -122,6 +122,31 @@ subtest 'routes that fail delay and end no other' => sub {
 	is($relay->stop, 0, 'it stops cleanly');
 };
 
+subtest 'subscriptions that a transaction is changing delay no other' => sub {
+	my @locked = map { "locked$_" } 1 .. 4;
+
+	subscribe($node, $_, 'max_attempts => 1') for @locked;
+	subscribe($node, "it''s\\free", '', topic => 'free');
+	$hook->answer_with('hold');
+	publish_series($node, $_, 1) for @locked;
+	my $relay     = serve(join '', map { "[route $_]\nsink = $url?route\n" } @locked, "it's\\free");
+	my $migration = session($node);
+
+	poll_until('requests in flight', sub { $hook->requests == @locked });
+	$migration->query(join ';', 'BEGIN', map { "SELECT outbox.alter_subscription('$_', lanes => 2)" } @locked);
+	$hook->answer_with(200);
+	poll_sql($node, q{SELECT count(*) > 0 FROM pg_stat_activity WHERE query ~ 'outbox.ack' AND wait_event_type = 'Lock'});
+	publish_series($node, 'free', 3);
+	wait_until_delivered($node, "it''s\\free");
+	$relay->wait_for_log(qr/\[$_\] the subscription is locked/) for @locked;
+
+	$migration->query('COMMIT');
+	wait_until_delivered($node, $_) for @locked;
+	is(scalar $hook->requests, @locked + 3, 'the others are acked after the commit, and nothing is repeated');
+	is($relay->stop,           0,           'the relay stops cleanly');
+	unlike($relay->messages, qr/database/, 'and has not blamed the database');
+};
+
 subtest 'SIGHUP' => sub {
 	my %route = map { $_ => "[route $_]\nsink = $url?$_\nsecret_file = secret\ntopics = $_\n" } qw(kept added removed);
 	my $is_signed_with = sub {

@@ -384,6 +384,7 @@ kafka_sink_open(const char *text, const SinkOptions *options)
 						 .flush = kafka_flush,
 						 .collect = kafka_collect,
 						 .close = kafka_close,
+						 .closes_slowly = true,
 						 .max_in_flight = options->concurrency ? options->concurrency : DEFAULT_IN_FLIGHT};
 	return &kafka->sink;
 }
