@@ -7,6 +7,7 @@
 #include "commands/failure.h"
 #include "core/backoff.h"
 #include "core/names.h"
+#include "core/store.h"
 #include "core/transaction.h"
 
 #define FIRST_PAUSE USECS_PER_SEC
@@ -100,10 +101,11 @@ int
 run_each_alone(const char *task, const SqlResult *items, ItemWork work, void *arg)
 {
 	ItemRange all = {.items = items, .end = items->count, .work = work, .arg = arg};
-	SqlResult *failures;
+	bool has_failures;
 
 	if (items->count == 0)
 		return 0;
-	failures = sql_run("SELECT item FROM outbox.failed_item WHERE task = $1 LIMIT 1", SQL_CSTRING(task));
-	return run_or_halve(task, all, failures->count > 0);
+	has_failures = !store_has_no_pages("failed_item") &&
+				   sql_run("SELECT item FROM outbox.failed_item WHERE task = $1 LIMIT 1", SQL_CSTRING(task))->count > 0;
+	return run_or_halve(task, all, has_failures);
 }

@@ -18,6 +18,7 @@
 #include "core/task.h"
 #include "core/version.h"
 #include "nodes/execnodes.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
@@ -68,6 +69,16 @@ store_lookup(const char *name)
 	if (!OidIsValid(oid))
 		report_missing_relation(name);
 	return oid;
+}
+
+bool
+store_has_no_pages(const char *name)
+{
+	Relation table = table_open(store_lookup(name), AccessShareLock);
+	bool has_none = RelationGetNumberOfBlocks(table) == 0;
+
+	table_close(table, NoLock);
+	return has_none;
 }
 
 static void

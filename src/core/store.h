@@ -81,6 +81,9 @@ extern void require_writable(const char *function);
 /* The OID of a relation in schema outbox, which must exist. */
 extern Oid store_lookup(const char *name);
 
+/* Whether a table in schema outbox has no pages.  It is a cheap way to skip a query on one that rarely has rows. */
+extern bool store_has_no_pages(const char *name);
+
 /* Use AccessShareLock to read and RowExclusiveLock to write. */
 extern void store_open(Store *store, TableDef *def, LOCKMODE lockmode);
 extern void store_close(Store *store);

@@ -125,7 +125,7 @@ send_question(const Job *job)
 	const JobBranch *branch = job->pattern != NULL ? NULL : current_branch(job);
 
 	if (branch == NULL)
-		link_send(job->link, LIST_PREPARED, job->pattern);
+		link_send_frequent(job->link, LIST_PREPARED, job->pattern);
 	else if (job->asking_status)
 		link_send(job->link, ASK_STATUS, psprintf(INT64_FORMAT, branch->xid));
 	else

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "core/compat.h"
+#include "core/testing.h"
 #include "libpq-fe.h"
 #include "mb/pg_wchar.h"
 #include "pgstat.h"
@@ -19,6 +20,18 @@
 
 #define IDLE_MS 2000
 #define MAX_MESSAGE_BYTES 1000
+
+/* A pooler may show one client the statements of another, so a name must always mean the same text. */
+#define FREQUENT_NAME "outbox " OUTBOX_VERSION
+
+/* Where the frequent statement stands on a connection. */
+typedef enum Preparation
+{
+	PREPARATION_NONE,
+	PREPARATION_SENT,
+	PREPARATION_DONE,
+	PREPARATION_FAILED
+} Preparation;
 
 struct Link
 {
@@ -32,9 +45,11 @@ struct Link
 	bool kept;		   /* from an earlier use, so it may have died unnoticed */
 	int awaited;	   /* socket events */
 	TimestampTz since; /* the start of this attempt to connect, statement or idleness */
+	Preparation preparation;
 
 	char *statement; /* set while in flight */
 	char *parameter;
+	bool is_frequent;
 	bool sent;
 	PGresult *result;
 };
@@ -53,6 +68,7 @@ disconnect(Link *link)
 	link->result = NULL;
 	link->connection = NULL;
 	link->connected = link->kept = link->sent = false;
+	link->preparation = PREPARATION_NONE;
 }
 
 static void
@@ -153,6 +169,14 @@ link_send(Link *link, const char *statement, const char *parameter)
 {
 	link->statement = MemoryContextStrdup(link->memory, statement);
 	link->parameter = parameter == NULL ? NULL : MemoryContextStrdup(link->memory, parameter);
+	link->is_frequent = false;
+}
+
+void
+link_send_frequent(Link *link, const char *statement, const char *parameter)
+{
+	link_send(link, statement, parameter);
+	link->is_frequent = true;
 }
 
 /* Fit to be stored and logged.  Errors from before the session began come in any encoding. */
@@ -240,17 +264,48 @@ go_on_connecting(Link *link)
 	return NULL;
 }
 
-/* False if the connection is lost. */
 static bool
-exchange(Link *link, bool *ended)
+send_statement(Link *link)
+{
+	const char *parameter = link->parameter;
+	int count = parameter != NULL;
+
+	if (link->is_frequent && link->kept && link->preparation == PREPARATION_NONE)
+	{
+		link->preparation = PREPARATION_SENT;
+		return PQsendPrepare(link->connection, TEST_DISABLED("statement_name") ? "" : FREQUENT_NAME, link->statement,
+							 count, NULL);
+	}
+	if (link->is_frequent && link->preparation == PREPARATION_DONE)
+		return PQsendQueryPrepared(link->connection, FREQUENT_NAME, count, &parameter, NULL, NULL, 0);
+	return PQsendQueryParams(link->connection, link->statement, count, NULL, &parameter, NULL, NULL, 0);
+}
+
+/* Whether the result is not yet the statement's own.  After any error the statement is sent again as plain text. */
+static bool
+must_send_again(Link *link)
+{
+	bool failed = PQresultStatus(link->result) == PGRES_FATAL_ERROR;
+
+	if (link->preparation != PREPARATION_SENT &&
+		!(failed && link->is_frequent && link->preparation == PREPARATION_DONE))
+		return false;
+	link->preparation = failed ? PREPARATION_FAILED : PREPARATION_DONE;
+	PQclear(link->result);
+	link->result = NULL;
+	link->sent = false;
+	return true;
+}
+
+/* This and the next return false if the connection is lost. */
+static bool
+exchange_once(Link *link, bool *ended)
 {
 	int unsent;
 
 	if (!link->sent)
 	{
-		const char *parameter = link->parameter;
-
-		if (!PQsendQueryParams(link->connection, link->statement, parameter != NULL, NULL, &parameter, NULL, NULL, 0))
+		if (!send_statement(link))
 			return false;
 		link->sent = true;
 		link->since = GetCurrentTimestamp();
@@ -271,6 +326,18 @@ exchange(Link *link, bool *ended)
 			PQclear(result);
 	}
 	return PQstatus(link->connection) == CONNECTION_OK;
+}
+
+static bool
+exchange(Link *link, bool *ended)
+{
+	while (exchange_once(link, ended))
+	{
+		if (!*ended || !must_send_again(link))
+			return true;
+		*ended = false;
+	}
+	return false;
 }
 
 static Answer *

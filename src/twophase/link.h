@@ -33,6 +33,12 @@ extern void link_release(Link *link);
 /* The statement must be safe to repeat.  The parameter, $1, may be left out with NULL. */
 extern void link_send(Link *link, const char *statement, const char *parameter);
 
+/*
+ * The same for the one statement that is sent again and again, and that costs more to plan than to run.
+ * A connection that is kept prepares it, unless a pooler turns out to lose prepared statements.
+ */
+extern void link_send_frequent(Link *link, const char *statement, const char *parameter);
+
 /* Does what can be done at once.  NULL until the statement has ended or timed out. */
 extern Answer *link_poll(Link *link);
 

@@ -10,6 +10,7 @@
 #include "core/backoff.h"
 #include "core/names.h"
 #include "core/sql.h"
+#include "core/store.h"
 #include "core/task.h"
 #include "core/testing.h"
 #include "foreign/foreign.h"
@@ -358,8 +359,9 @@ resolver_record(Job *job)
 		record_failure(job);
 		return;
 	}
-	sql_run("DELETE FROM outbox.participant_failure WHERE participant = $1 AND enlisted_by = $2",
-			SQL_CSTRING(job->participant.server), SQL_CSTRING(job->participant.role));
+	if (!store_has_no_pages("participant_failure"))
+		sql_run("DELETE FROM outbox.participant_failure WHERE participant = $1 AND enlisted_by = $2",
+				SQL_CSTRING(job->participant.server), SQL_CSTRING(job->participant.role));
 	if (job->pattern != NULL)
 		record_sweep(job);
 }

@@ -42,6 +42,27 @@ subtest 'commit needs every branch prepared' => sub {
 	is($bank->resolve($transfer) . ' ' . $bank->balances($transfer), "t $MOVED", 'resolve finishes');
 };
 
+subtest 'a connection that is kept prepares its question, and does without if a pooler loses it' => sub {
+	for my $disabled ('', 'statement_name')
+	{
+		my $decider = session($coordinator);
+		my $log = $bank->{east}->logfile;
+		my $logged = -s $log;
+
+		$decider->query("SET outbox.test_disable = '$disabled'");
+		for my $round (1 .. 4)
+		{
+			my $transfer = $bank->prepared;
+
+			is($decider->query("SELECT outbox.decide('$transfer->{id}', 'commit')") . ' ' . $bank->resolve($transfer),
+				'commit t', "transfer $round");
+		}
+		$decider->quit;
+		is(scalar(() = slurp_file($log, $logged) =~ /prepared statement "outbox [^"]*" does not exist/g),
+			$disabled ? 1 : 0, 'a lost statement is asked for only once');
+	}
+};
+
 subtest 'commit races the timeout' => sub {
 	my $late = $bank->prepared;
 	$bank->expire($late);
