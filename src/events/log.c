@@ -18,6 +18,9 @@
 /* How far stored_at may run backwards along the log, by a stalled publisher or a clock step. */
 #define CLOCK_DISORDER (10 * USECS_PER_SEC)
 
+/* Stepping over this many index entries is still cheaper than a probe. */
+#define FEW_STEPS 16
+
 TableDef event_table = {
 	"event",
 	"int8 int8 timestamptz uuid int4 text jsonb text text bytea jsonb int8 timestamptz timestamptz",
@@ -95,6 +98,7 @@ fetcher_seek(LogFetcher *fetcher, StrategyNumber strategy, int64 position)
 	ScanKeyData key;
 
 	store_key_int8(&key, 0, strategy, position);
+	fetcher->runs_on = false;
 	if (fetcher->open)
 		store_scan_restart(&fetcher->scan, &key, 1);
 	else
@@ -114,10 +118,31 @@ fetcher_next(LogFetcher *fetcher)
 	return &fetcher->row;
 }
 
+/* Gets to a position a little above the last one without a new descent.  NULL if that did not lead there. */
+static const EventRow *
+fetcher_step_to(LogFetcher *fetcher, int64 position)
+{
+	int64 skip = fetcher->runs_on ? position - fetcher->fetched - 1 : 0;
+	const EventRow *row;
+
+	if (!fetcher->runs_on)
+		fetcher_seek(fetcher, BTGreaterEqualStrategyNumber, position);
+	while (skip > 0 && index_getnext_tid(fetcher->scan.scan, ForwardScanDirection) != NULL)
+		skip--;
+	row = skip == 0 ? fetcher_next(fetcher) : NULL;
+	fetcher->runs_on = row != NULL && event_position(row) == position;
+	fetcher->met_a_hole = !fetcher->runs_on;
+	return fetcher->runs_on ? row : NULL;
+}
+
 const EventRow *
 log_fetch(LogFetcher *fetcher, int64 position)
 {
 	const EventRow *row = NULL;
+
+	if (fetcher->open && !fetcher->met_a_hole && position > fetcher->fetched && position - fetcher->fetched <= FEW_STEPS)
+		row = fetcher_step_to(fetcher, position);
+	fetcher->fetched = position;
 
 	/* If an amendment commits during a probe, that probe can miss both versions of the row. */
 	for (int probes = 0; probes < 2 && row == NULL; probes++)

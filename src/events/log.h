@@ -94,6 +94,9 @@ typedef struct LogFetcher
 	Store log;
 	StoreScan scan;
 	EventRow row;
+	int64 fetched;	 /* the position that log_fetch() was last asked for */
+	bool runs_on;	 /* the scan stands there, and goes on to higher positions */
+	bool met_a_hole; /* so counting entries does not lead to a position */
 } LogFetcher;
 
 /* The event at that position, valid until the next call, or NULL if it is gone. */
