@@ -3,6 +3,7 @@
 use strict;
 use warnings;
 
+use File::Basename qw(basename);
 use IO::Select;
 use IO::Socket::INET;
 use JSON::PP           qw(decode_json);
@@ -95,7 +96,7 @@ my $gate       = file_with('');
 my $properties = file_with("security.protocol=sasl_plaintext\nsasl.mechanisms=GSSAPI\n"
 	  . "sasl.kerberos.kinit.cmd=echo >$gate; while test -s $gate; do sleep 0.1; done\n");
 
-configure(stuck_kafka => "kafka://$deaf\nproperties_file = $properties", redis1 => $redis->url);
+configure(stuck_kafka => "kafka://$deaf\nproperties_file = " . basename($properties), redis1 => $redis->url);
 $relay = OutboxTest::Process->start([ qw(outbox-relay --config), $config ]);
 poll_until('the library to be stuck', sub { -s $gate });
 configure(redis1 => $redis->url);
