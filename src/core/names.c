@@ -10,14 +10,6 @@
 #include "utils/json.h"
 
 bool
-text_has_prefix(const text *value, const char *prefix)
-{
-	size_t length = strlen(prefix);
-
-	return VARSIZE_ANY_EXHDR(value) >= length && memcmp(VARDATA_ANY(value), prefix, length) == 0;
-}
-
-bool
 name_matches(const text *pattern, const text *name)
 {
 	const char *p = VARDATA_ANY(pattern);
@@ -27,6 +19,8 @@ name_matches(const text *pattern, const text *name)
 	const char *after_star = NULL;
 	const char *star_reach = NULL;
 
+	if (text_equal(pattern, name))
+		return true;
 	if (text_has_prefix(name, RESERVED_PREFIX) && !text_has_prefix(pattern, RESERVED_PREFIX))
 		return false;
 

@@ -20,7 +20,13 @@ text_equal(const text *a, const text *b)
 		   memcmp(VARDATA_ANY(a), VARDATA_ANY(b), VARSIZE_ANY_EXHDR(a)) == 0;
 }
 
-extern bool text_has_prefix(const text *value, const char *prefix);
+static inline bool
+text_has_prefix(const text *value, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return VARSIZE_ANY_EXHDR(value) >= length && memcmp(VARDATA_ANY(value), prefix, length) == 0;
+}
 
 /* "*" matches any run of characters.  Only a reserved pattern matches a reserved name. */
 extern bool name_matches(const text *pattern, const text *name);

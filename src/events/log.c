@@ -180,10 +180,16 @@ log_default_id(pg_uuid_t *id, int64 position, TimestampTz stored_at)
 	memcpy(id->data + ID_POSITION_OFFSET, &masked, sizeof(masked));
 }
 
+int64
+log_lowest_position_for(const pg_uuid_t *id)
+{
+	return id_word(id, ID_POSITION_OFFSET) ^ murmurhash32(id_word(id, ID_RANDOM_OFFSET));
+}
+
 const EventRow *
 log_fetch_by_default_id(LogFetcher *fetcher, const pg_uuid_t *id)
 {
-	int64 position = id_word(id, ID_POSITION_OFFSET) ^ murmurhash32(id_word(id, ID_RANDOM_OFFSET));
+	int64 position = log_lowest_position_for(id);
 
 	for (;;)
 	{

@@ -108,6 +108,9 @@ extern void log_fetcher_end(LogFetcher *fetcher);
 /* Makes the default id of the event that is being stored at that position and time. */
 extern void log_default_id(pg_uuid_t *id, int64 position, TimestampTz stored_at);
 
+/* The lowest position at which an event could have got this id by default. */
+extern int64 log_lowest_position_for(const pg_uuid_t *id);
+
 /* The event whose default id this is, in one probe.  NULL if it is gone, or if its id came from elsewhere. */
 extern const EventRow *log_fetch_by_default_id(LogFetcher *fetcher, const pg_uuid_t *id);
 

@@ -17,6 +17,7 @@
 #include "core/names.h"
 #include "core/sql.h"
 #include "events/log.h"
+#include "events/position.h"
 #include "idempotency/event_id.h"
 #include "idempotency/request.h"
 #include "idempotency/retention.h"
@@ -71,9 +72,13 @@ static Earlier
 compare_with_log(const Event *event, const Digest *digest)
 {
 	LogFetcher fetcher = {0};
-	const EventRow *row = log_fetch_by_default_id(&fetcher, event->id);
+	const EventRow *row;
 	Earlier earlier = EARLIER_NONE;
 
+	/* Most ids from elsewhere point past the end of this log, and need no probe. */
+	if (log_lowest_position_for(event->id) > position_last())
+		return EARLIER_NONE;
+	row = log_fetch_by_default_id(&fetcher, event->id);
 	if (row != NULL)
 	{
 		int64 version = DatumGetInt64(row->values[EVENT_VERSION]);

@@ -32,9 +32,9 @@
 static const char *const commit_sql[] = {"BEGIN", "COMMIT", "SELECT outbox.await_durable()"};
 
 static const char import_sql[] =
-	"SELECT count(outbox.import_event(id::uuid, topic, payload, key, type, payload_bytes,"
+	"SELECT count(outbox.import_event(id, topic, payload, key, type, payload_bytes,"
 	" headers, version, published_at)) "
-	"FROM (SELECT unnest($1::text[]) id, unnest($2::text[]) topic, unnest($3::jsonb[]) payload,"
+	"FROM (SELECT unnest($1::uuid[]) id, unnest($2::text[]) topic, unnest($3::jsonb[]) payload,"
 	" unnest($4::text[]) key, unnest($5::text[]) type, unnest($6::bytea[]) payload_bytes,"
 	" unnest($7::jsonb[]) headers, unnest($8::bigint[]) version,"
 	" unnest($9::timestamptz[]) published_at) event";
@@ -60,11 +60,12 @@ enum
 	INT8_OID = 20,
 	TEXT_OID = 25,
 	TIMESTAMPTZ_OID = 1184,
+	UUID_OID = 2950,
 	JSONB_OID = 3802
 };
 
 static const unsigned int element_types[ARRAY_COUNT] = {
-	TEXT_OID,
+	UUID_OID,
 	TEXT_OID,
 	JSONB_OID,
 	TEXT_OID,
@@ -155,10 +156,30 @@ append_int64(StringInfo array, uint64_t value)
 	append_big_endian(array, value, sizeof(value));
 }
 
+static int
+hex_value(char digit)
+{
+	return digit <= '9' ? digit - '0' : digit - 'a' + 10;
+}
+
+/* The text is in lower case, with hyphens. The server's own parser would take a twentieth of an import. */
+static void
+append_uuid(StringInfo array, const char *text)
+{
+	char bytes[UUID_BYTES];
+
+	for (size_t i = 0; i < sizeof(bytes); i++, text += 2)
+	{
+		text += *text == '-';
+		bytes[i] = (char) (hex_value(text[0]) << 4 | hex_value(text[1]));
+	}
+	append_bytes(array, bytes, sizeof(bytes));
+}
+
 static void
 append_event(StringInfoData *arrays, const Event *event)
 {
-	append_text(&arrays[ARRAY_ID], event->id);
+	append_uuid(&arrays[ARRAY_ID], event->id);
 	append_text(&arrays[ARRAY_TOPIC], event->topic);
 	append_jsonb(&arrays[ARRAY_PAYLOAD], event->body_is_json ? event->body : NULL);
 	append_text(&arrays[ARRAY_KEY], event->key);
