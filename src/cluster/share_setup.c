@@ -30,7 +30,7 @@
 
 #define CURRENT_SETUP "(SELECT coalesce(jsonb_agg(s ORDER BY kind, name), '[]') FROM outbox._setup s)"
 
-/* How a worker applies one kind of item.  $1 is the item's name and $2 its value, which for a removal is the old one. */
+/* How a worker applies one kind of item.  $1 is the item's name, and $2 its value or the value that it had. */
 typedef struct Applier
 {
 	const char *kind;
@@ -96,8 +96,9 @@ share_setup(void)
 static void
 create_missing_roles(void)
 {
-	SqlResult *missing = sql_run_latest("SELECT DISTINCT format('CREATE ROLE %I', value ->> 0) FROM outbox.applied_setup"
-										" WHERE kind = 'grant' AND value ->> 0 NOT IN (SELECT rolname FROM pg_roles)");
+	SqlResult *missing =
+		sql_run_latest("SELECT DISTINCT format('CREATE ROLE %I', value ->> 0) FROM outbox.applied_setup"
+					   " WHERE kind = 'grant' AND value ->> 0 NOT IN (SELECT rolname FROM pg_roles)");
 
 	for (uint64 i = 0; i < missing->count; i++)
 		sql_run_once(sql_cstring(missing, i, 0));
@@ -118,8 +119,9 @@ apply_each(const char *statement, const char *kind, const SqlResult *items)
 static void
 apply_setup(void)
 {
-	SqlResult *removed = sql_run_latest("DELETE FROM outbox.applied_setup"
-										" WHERE (kind, name) NOT IN (SELECT kind, name FROM " SHARED_ITEMS ") RETURNING *");
+	SqlResult *removed =
+		sql_run_latest("DELETE FROM outbox.applied_setup"
+					   " WHERE (kind, name) NOT IN (SELECT kind, name FROM " SHARED_ITEMS ") RETURNING *");
 	SqlResult *changed = sql_run_latest("INSERT INTO outbox.applied_setup AS applied SELECT * FROM " SHARED_ITEMS
 										" ON CONFLICT (kind, name) DO UPDATE SET value = excluded.value"
 										" WHERE applied.value <> excluded.value RETURNING *");

@@ -157,7 +157,8 @@ read_stored(const char *database, Origin *stored)
 
 	*stored = (Origin){.copy_mark = ""};
 	if (row->count > 0)
-		*stored = (Origin){sql_int8(row, 0, 0), sql_cstring(row, 0, 1), sql_cstring(row, 0, 2)};
+		*stored = (Origin){sql_int8(row, 0, 0), text_to_cstring(sql_text(row, 0, 1)),
+						   text_to_cstring(sql_text(row, 0, 2))};
 	return row->count > 0;
 }
 

@@ -75,7 +75,8 @@ citus_require_local_tables(void)
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("table \"outbox.%s\" must not be a Citus table", NameStr(cached.distributed_table)),
 				 errdetail("Each node keeps tables of its own in schema outbox."),
-				 errhint("Run SELECT undistribute_table('outbox.%s') on the coordinator.", NameStr(cached.distributed_table))));
+				 errhint("Run SELECT undistribute_table('outbox.%s') on the coordinator.",
+						 NameStr(cached.distributed_table))));
 }
 
 void
@@ -109,6 +110,6 @@ citus_prepare_for_trigger(Relation table)
 				 errhint("Run SET citus.enable_unsafe_triggers = on, and call this again.")));
 
 	/* After a command that it ran in parallel, Citus would refuse to share a subscription in the same transaction. */
-	(void) set_config_option("citus.multi_shard_modify_mode", "sequential", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
-							 true, 0, false);
+	(void) set_config_option("citus.multi_shard_modify_mode", "sequential", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
 }

@@ -48,7 +48,9 @@ before_object_access(ObjectAccessType access, Oid catalog, Oid object, int part,
 	if (next_object_access_hook != NULL)
 		next_object_access_hook(access, catalog, object, part, arg);
 	if (access == OAT_DROP && catalog == AuthIdRelationId && extension_is_updated() &&
-		sql_run_latest("SELECT FROM outbox.access_grant WHERE grantee::oid = $1 AND capability = 'admin'", SQL_OID(object))->count > 0)
+		sql_run_latest("SELECT FROM outbox.access_grant WHERE grantee::oid = $1 AND capability = 'admin'",
+					   SQL_OID(object))
+				->count > 0)
 		dump_rights_revoke(object);
 }
 

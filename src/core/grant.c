@@ -57,7 +57,8 @@ begin_change(FunctionCallInfo fcinfo, const char *function)
 	return grant;
 }
 
-#define GRANT_ARGS(grant) SQL_OID((grant).role), SQL_CSTRING(capability_names[(grant).capability]), SQL_TEXT((grant).names)
+#define GRANT_ARGS(grant) \
+	SQL_OID((grant).role), SQL_CSTRING(capability_names[(grant).capability]), SQL_TEXT((grant).names)
 
 PG_FUNCTION_INFO_V1(outbox_grant_access);
 Datum
@@ -86,7 +87,8 @@ refuse_if_still_covered(const Grant *revoked)
 		if (name_matches(sql_text(others, i, 0), revoked->names))
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_WRONG_STATE),
-					 errmsg("role %s would keep the %s capability on %s", quoted_cstring(GetUserNameFromId(revoked->role, false)),
+					 errmsg("role %s would keep the %s capability on %s",
+							quoted_cstring(GetUserNameFromId(revoked->role, false)),
 							capability_names[revoked->capability], quoted(revoked->names)),
 					 errdetail("Its grant on %s covers that.", quoted(sql_text(others, i, 0))),
 					 errhint("Revoke the wider grant, and grant what the role should keep.")));

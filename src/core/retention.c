@@ -108,7 +108,8 @@ load_retentions(void)
 static int
 compare_scopes(const void *a, const void *b)
 {
-	return varstr_cmp(TEXT_BYTES(((const Retention *) a)->scope), TEXT_BYTES(((const Retention *) b)->scope), C_COLLATION_OID);
+	return varstr_cmp(TEXT_BYTES(((const Retention *) a)->scope), TEXT_BYTES(((const Retention *) b)->scope),
+					  C_COLLATION_OID);
 }
 
 int64

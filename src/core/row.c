@@ -23,7 +23,8 @@ row_copy(Row *row, const StoreScan *scan)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(row->store->heap), i);
 
-		row_set(row, i, scan->nulls[i] ? (Datum) 0 : datumCopy(scan->values[i], column->attbyval, column->attlen), scan->nulls[i]);
+		row_set(row, i, scan->nulls[i] ? (Datum) 0 : datumCopy(scan->values[i], column->attbyval, column->attlen),
+				scan->nulls[i]);
 	}
 }
 

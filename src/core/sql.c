@@ -48,7 +48,8 @@ plan_for(const char *query, Oid *types, int nargs)
 
 	if (saved_plans == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(char *), .entrysize = sizeof(SavedPlan), .hash = hash_query, .match = compare_queries};
+		HASHCTL control = {
+			.keysize = sizeof(char *), .entrysize = sizeof(SavedPlan), .hash = hash_query, .match = compare_queries};
 
 		saved_plans = hash_create("outbox plans", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
 	}
@@ -159,7 +160,8 @@ sql_run_array(SqlSnapshot snapshot, const char *query, const SqlArg *args, int n
 	GetUserIdAndSecContext(&caller, &security_context);
 	SetUserIdAndSecContext(extension_owner(), security_context | SECURITY_LOCAL_USERID_CHANGE);
 	guc_level = NewGUCNestLevel();
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
 
 	result = execute(snapshot, query, args, nargs);
 

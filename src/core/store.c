@@ -259,7 +259,8 @@ init_key(ScanKey key, int column, StrategyNumber strategy, FmgrInfo *function, O
 {
 	if (!OidIsValid(function->fn_oid))
 		fmgr_info_cxt(function_oid, function, TopMemoryContext);
-	ScanKeyEntryInitializeWithInfo(key, 0, (AttrNumber) (column + 1), strategy, InvalidOid, C_COLLATION_OID, function, value);
+	ScanKeyEntryInitializeWithInfo(key, 0, (AttrNumber) (column + 1), strategy, InvalidOid, C_COLLATION_OID, function,
+								   value);
 }
 
 void

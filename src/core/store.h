@@ -122,7 +122,8 @@ extern void store_scan_end(StoreScan *scan);
 /* Whether this transaction wrote the current row after the running statement began. */
 extern bool store_scan_is_from_statement(const StoreScan *scan);
 
-/* Above READ COMMITTED, whether the current row is newer than the transaction's snapshot.  The second raises 40001 if so. */
+/* Above READ COMMITTED, whether the current row is newer than the transaction's snapshot.  The second raises 40001 if
+ * so. */
 extern bool store_scan_is_recent(StoreScan *scan);
 extern void store_scan_check_serializable(StoreScan *scan);
 extern void report_concurrent_update(void) pg_attribute_noreturn();

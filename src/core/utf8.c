@@ -42,11 +42,11 @@ convert(const char *bytes, int length, Utf8 *result)
 static void
 report_no_utf8_form(const char *name, char byte)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
-			 errmsg("%s has a character with no UTF-8 form", name),
-			 errdetail("It begins with byte 0x%02x in encoding \"%s\".", (unsigned char) byte, GetDatabaseEncodingName()),
-			 errhint("Check the client_encoding of whoever wrote it. Data that is not text belongs in a bytea.")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_UNTRANSLATABLE_CHARACTER), errmsg("%s has a character with no UTF-8 form", name),
+		 errdetail("It begins with byte 0x%02x in encoding \"%s\".", (unsigned char) byte, GetDatabaseEncodingName()),
+		 errhint("Check the client_encoding of whoever wrote it. Data that is not text belongs in a bytea.")));
 }
 
 Utf8

@@ -140,7 +140,8 @@ log_fetch(LogFetcher *fetcher, int64 position)
 {
 	const EventRow *row = NULL;
 
-	if (fetcher->open && !fetcher->met_a_hole && position > fetcher->fetched && position - fetcher->fetched <= FEW_STEPS)
+	if (fetcher->open && !fetcher->met_a_hole && position > fetcher->fetched &&
+		position - fetcher->fetched <= FEW_STEPS)
 		row = fetcher_step_to(fetcher, position);
 	fetcher->fetched = position;
 

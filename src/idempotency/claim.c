@@ -56,7 +56,8 @@ expiry_if_completed(const text *scope, TimestampTz issued_at)
 static Datum
 claim_result(FunctionCallInfo fcinfo, bool is_new, const Key *key, TimestampTz expires_at)
 {
-	Datum values[CLAIM_RESULT_COLUMNS] = {BoolGetDatum(is_new), key->result, Int32GetDatum(key->attempt), TimestampTzGetDatum(expires_at)};
+	Datum values[CLAIM_RESULT_COLUMNS] = {BoolGetDatum(is_new), key->result, Int32GetDatum(key->attempt),
+										  TimestampTzGetDatum(expires_at)};
 	bool nulls[CLAIM_RESULT_COLUMNS] = {false, key->result == (Datum) 0, false, false};
 	Oid type = get_fn_expr_rettype(fcinfo->flinfo);
 	TupleDesc columns = lookup_rowtype_tupdesc(OidIsValid(type) ? type : get_func_rettype(fcinfo->flinfo->fn_oid), -1);
@@ -157,7 +158,8 @@ outbox_once(PG_FUNCTION_ARGS)
 static void
 add_lookup_row(ReturnSetInfo *rows, const char *state, Datum result, TimestampTz created_at, TimestampTz expires_at)
 {
-	Datum values[] = {CStringGetTextDatum(state), result, TimestampTzGetDatum(created_at), TimestampTzGetDatum(expires_at)};
+	Datum values[] = {CStringGetTextDatum(state), result, TimestampTzGetDatum(created_at),
+					  TimestampTzGetDatum(expires_at)};
 	bool nulls[] = {false, result == (Datum) 0, false, expires_at == NO_TIME};
 
 	if (result != (Datum) 0)

@@ -33,10 +33,11 @@ arg_column_names(FunctionCallInfo fcinfo, int n)
 	List *names = NIL;
 
 	if (count == 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("columns must not be empty"),
-				 errhint("List the columns that a repeat must match. To compare nothing but the key, list the key column.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("columns must not be empty"),
+			 errhint(
+				 "List the columns that a repeat must match. To compare nothing but the key, list the key column.")));
 	for (int i = 0; i < count; i++)
 		names = lappend(names, pstrdup(check_column_name(elements[i], "columns")));
 	return names;
@@ -60,7 +61,8 @@ refuse_shards(Relation table)
 	if (citus_manages(RelationGetRelid(table)))
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot deduplicate %s, which is a Citus table", quoted_cstring(RelationGetRelationName(table))),
+				 errmsg("cannot deduplicate %s, which is a Citus table",
+						quoted_cstring(RelationGetRelationName(table))),
 				 errdetail("Its rows are inserted on the workers, and the keys live on the coordinator."),
 				 errhint("Guard the INSERT with outbox.receive() or outbox.claim() on the coordinator.")));
 }
@@ -83,7 +85,8 @@ require_given_column(Relation table, const char *name)
 static List *
 make_arguments(Relation table, const text *scope, const char *key_column, const List *columns)
 {
-	List *arguments = list_make2(psprintf(SCOPE_LABEL "%s", text_to_cstring(scope)), psprintf(KEY_LABEL "%s", key_column));
+	List *arguments =
+		list_make2(psprintf(SCOPE_LABEL "%s", text_to_cstring(scope)), psprintf(KEY_LABEL "%s", key_column));
 	Bitmapset *compared = NULL;
 	const ListCell *cell;
 
@@ -91,7 +94,8 @@ make_arguments(Relation table, const text *scope, const char *key_column, const 
 	foreach(cell, columns)
 		compared = bms_add_member(compared, require_given_column(table, lfirst(cell)));
 	for (int i = bms_next_member(compared, -1); i >= 0; i = bms_next_member(compared, i))
-		arguments = lappend(arguments, psprintf(COLUMN_LABEL "%s", NameStr(TupleDescAttr(RelationGetDescr(table), i)->attname)));
+		arguments = lappend(arguments,
+							psprintf(COLUMN_LABEL "%s", NameStr(TupleDescAttr(RelationGetDescr(table), i)->attname)));
 	return arguments;
 }
 
@@ -100,9 +104,10 @@ static void
 refuse_shared_scope(const text *scope, const char *first_argument)
 {
 	text *prefix = cstring_to_text_with_len(first_argument, (int) strlen(first_argument) + 1);
-	SqlResult *other = sql_run_latest("SELECT tgrelid::regclass::text FROM pg_trigger"
-									  " WHERE tgfoid = 'outbox." DEDUPLICATE_FUNCTION "'::regproc AND position($1 IN tgargs) = 1",
-									  SQL_BYTEA(prefix));
+	SqlResult *other =
+		sql_run_latest("SELECT tgrelid::regclass::text FROM pg_trigger"
+					   " WHERE tgfoid = 'outbox." DEDUPLICATE_FUNCTION "'::regproc AND position($1 IN tgargs) = 1",
+					   SQL_BYTEA(prefix));
 
 	if (other->count > 0)
 		ereport(ERROR,
@@ -150,10 +155,12 @@ outbox_deduplicate(PG_FUNCTION_ARGS)
 		create_triggers(table, arguments);
 	}
 	else if (!trigger_has_arguments(existing, arguments))
-		ereport(ERROR,
-				(errcode(ERRCODE_DUPLICATE_OBJECT),
-				 errmsg("table %s is already deduplicated with other settings", quoted_cstring(RelationGetRelationName(table))),
-				 errhint("Call outbox.undeduplicate() first. With other columns, a repeat of a stored key gets OB001.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DUPLICATE_OBJECT),
+			 errmsg("table %s is already deduplicated with other settings",
+					quoted_cstring(RelationGetRelationName(table))),
+			 errhint("Call outbox.undeduplicate() first. With other columns, a repeat of a stored key gets OB001.")));
 	relation_close(table, NoLock);
 	PG_RETURN_VOID();
 }

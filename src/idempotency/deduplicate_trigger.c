@@ -185,7 +185,8 @@ refuse_during_restore(Relation table)
 	if (session_is_restoring())
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("cannot restore rows into deduplicated table %s", quoted_cstring(RelationGetRelationName(table))),
+				 errmsg("cannot restore rows into deduplicated table %s",
+						quoted_cstring(RelationGetRelationName(table))),
 				 errdetail("Their keys are here already, so they would be skipped as repeats."),
 				 errhint(DISABLE_TRIGGERS_HINT)));
 }
@@ -230,7 +231,8 @@ outbox_deduplicate_trigger(PG_FUNCTION_ARGS)
 				 errmsg("outbox._deduplicate() must be called as an INSERT trigger"),
 				 errhint("Call outbox.deduplicate() to create it.")));
 	delete_waiting_key();
-	if (TRIGGER_FIRED_BEFORE(call->tg_event) && TRIGGER_FIRED_FOR_ROW(call->tg_event) && admit_row(fcinfo->flinfo, call))
+	if (TRIGGER_FIRED_BEFORE(call->tg_event) && TRIGGER_FIRED_FOR_ROW(call->tg_event) &&
+		admit_row(fcinfo->flinfo, call))
 		return PointerGetDatum(call->tg_trigtuple);
 	return PointerGetDatum(NULL);
 }

@@ -29,7 +29,8 @@ outbox_update_deduplication(PG_FUNCTION_ARGS)
 		strcmp(strVal(llast(statement->funcname)), DEDUPLICATE_FUNCTION) == 0)
 	{
 		Relation table = relation_openrv(statement->relation, ShareRowExclusiveLock);
-		ObjectAddress outdated = {TriggerRelationId, get_trigger_oid(RelationGetRelid(table), ARRIVAL_TRIGGER, false), 0};
+		ObjectAddress outdated = {TriggerRelationId, get_trigger_oid(RelationGetRelid(table), ARRIVAL_TRIGGER, false),
+								  0};
 
 		performDeletion(&outdated, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 		CommandCounterIncrement();

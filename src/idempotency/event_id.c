@@ -104,7 +104,8 @@ compare_with_log(const Event *event, const Digest *digest)
 static Datum
 topic_as_result(const text *topic)
 {
-	JsonbValue string = {.type = jbvString, .val.string = {.len = (int) VARSIZE_ANY_EXHDR(topic), .val = VARDATA_ANY(topic)}};
+	JsonbValue string = {.type = jbvString,
+						 .val.string = {.len = (int) VARSIZE_ANY_EXHDR(topic), .val = VARDATA_ANY(topic)}};
 
 	return JsonbPGetDatum(JsonbValueToJsonb(&string));
 }
@@ -113,7 +114,8 @@ topic_as_result(const text *topic)
 static bool
 is_for_other_topic(const Key *key, const text *topic)
 {
-	return key->result != (Datum) 0 && !DatumGetBool(DirectFunctionCall2(jsonb_eq, key->result, topic_as_result(topic)));
+	return key->result != (Datum) 0 &&
+		   !DatumGetBool(DirectFunctionCall2(jsonb_eq, key->result, topic_as_result(topic)));
 }
 
 static Earlier

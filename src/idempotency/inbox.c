@@ -20,7 +20,8 @@ static Datum
 receive(FunctionCallInfo fcinfo, const text *consumer, const text *event_id)
 {
 	Datum params = arg_payload(fcinfo, 2, "params");
-	Request request = {.scope = consumer, .key = event_id, .issued_at = arg_issued_at(fcinfo, 3, "issued_at"), .wait = true};
+	Request request = {
+		.scope = consumer, .key = event_id, .issued_at = arg_issued_at(fcinfo, 3, "issued_at"), .wait = true};
 	Key key;
 	bool is_new;
 
@@ -46,7 +47,8 @@ outbox_receive_uuid(PG_FUNCTION_ARGS)
 {
 	text *consumer = arg_name(fcinfo, 0, "consumer");
 
-	return receive(fcinfo, consumer, cstring_to_text(uuid_to_cstring(DatumGetUUIDP(arg_required(fcinfo, 1, "event_id")))));
+	return receive(fcinfo, consumer,
+				   cstring_to_text(uuid_to_cstring(DatumGetUUIDP(arg_required(fcinfo, 1, "event_id")))));
 }
 
 static void

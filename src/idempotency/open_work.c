@@ -88,11 +88,11 @@ open_work_require_finished(void)
 		if (work->closed_level == 0)
 			ereport(ERROR,
 					(errcode(ERRCODE_OUTBOX_NOT_COMPLETED),
-					 errmsg("outbox.%s() was not followed by outbox.%s() for %s %s in scope %s",
-							kind->opened_by, kind->closed_by, kind->noun,
-							quoted(work->key), quoted(work->scope)),
+					 errmsg("outbox.%s() was not followed by outbox.%s() for %s %s in scope %s", kind->opened_by,
+							kind->closed_by, kind->noun, quoted(work->key), quoted(work->scope)),
 					 errdetail("The transaction is rolled back."),
-					 errhint("Call outbox.%s(), do the work and call outbox.%s() in one transaction: with autocommit on, send BEGIN first.",
+					 errhint("Call outbox.%s(), do the work and call outbox.%s() in one transaction: with "
+							 "autocommit on, send BEGIN first.",
 							 kind->opened_by, kind->closed_by)));
 	}
 }

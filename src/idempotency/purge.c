@@ -209,7 +209,8 @@ load_sweep(Sweep *sweep)
 	store_scan_begin(&scan, &store, 0, NULL, NULL, 0);
 	found = store_scan_next(&scan, ForwardScanDirection);
 	if (found)
-		*sweep = (Sweep){DatumGetInt64(scan.values[SWEEP_NEXT_BLOCK]), DatumGetTimestampTz(scan.values[SWEEP_NEXT_SWEEP_AT])};
+		*sweep = (Sweep){DatumGetInt64(scan.values[SWEEP_NEXT_BLOCK]),
+						 DatumGetTimestampTz(scan.values[SWEEP_NEXT_SWEEP_AT])};
 	store_scan_end(&scan);
 	store_close(&store);
 	return found;

@@ -42,7 +42,8 @@ require_same_params(const Request *request, const Key *key)
 	if (!digest_matches(&request->digest, DigestGetDatum(&key->digest)))
 		ereport(ERROR,
 				(errcode(ERRCODE_OUTBOX_PARAMS_DIFFER),
-				 errmsg("key %s in scope %s was already used with other params", quoted(request->key), quoted(request->scope)),
+				 errmsg("key %s in scope %s was already used with other params", quoted(request->key),
+						quoted(request->scope)),
 				 errhint("Send a retry unchanged, and give a new request a new key.")));
 }
 
@@ -51,7 +52,8 @@ report_in_progress(const Request *request, bool is_own, const char *detail)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_OUTBOX_IN_PROGRESS),
-			 errmsg("the request with key %s in scope %s is still running", quoted(request->key), quoted(request->scope)),
+			 errmsg("the request with key %s in scope %s is still running", quoted(request->key),
+					quoted(request->scope)),
 			 errdetail("%s", is_own ? "This transaction has claimed the key and not completed it." : detail),
 			 errhint("%s", is_own ? OWN_CLAIM_HINT : "Try again shortly.")));
 }
@@ -88,7 +90,8 @@ begin_attempt(Store *store, const Request *request, Key *key)
 		key->created_at = GetCurrentTimestamp();
 	}
 	else if (!key->abandoned && key->lease_until > GetCurrentTimestamp())
-		report_in_progress(request, key->is_own, psprintf("Its lease ends at %s.", timestamptz_to_str(key->lease_until)));
+		report_in_progress(request, key->is_own,
+						   psprintf("Its lease ends at %s.", timestamptz_to_str(key->lease_until)));
 	else if (key->is_recent)
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -153,7 +156,8 @@ request_receive(const Request *request, Key *key)
 	store_open(&store, &key_table, RowExclusiveLock);
 	is_new = begin_attempt(&store, request, key);
 	if (is_new)
-		key_write_result(&store, key, (Datum) 0, key->state == KEY_IS_UNKNOWN ? key->created_at : GetCurrentTimestamp());
+		key_write_result(&store, key, (Datum) 0,
+						 key->state == KEY_IS_UNKNOWN ? key->created_at : GetCurrentTimestamp());
 	key_release(key);
 	store_close(&store);
 	return is_new;
@@ -174,7 +178,8 @@ report_lease_lost(const Key *key, int32 attempt)
 	ereport(ERROR,
 			(errcode(ERRCODE_OUTBOX_LEASE_LOST),
 			 errmsg("attempt %d does not hold key %s in scope %s", attempt, quoted(key->key), quoted(key->scope)),
-			 attempt == key->attempt ? errdetail("It was abandoned.") : errdetail("The latest attempt is %d.", key->attempt),
+			 attempt == key->attempt ? errdetail("It was abandoned.")
+									 : errdetail("The latest attempt is %d.", key->attempt),
 			 errhint("Stop working on it. outbox.claim() gives the result, or another attempt.")));
 }
 
@@ -184,7 +189,8 @@ acquire_as_holder(Store *store, Key *key, int32 attempt)
 {
 	(void) key_acquire(store, key, true);
 	if (key->state == KEY_IS_UNKNOWN)
-		report_wrong_state(key, "is not claimed", "Call outbox.claim() first: in the same transaction, unless it takes a lease.");
+		report_wrong_state(key, "is not claimed",
+						   "Call outbox.claim() first: in the same transaction, unless it takes a lease.");
 	if (attempt == 0 && key->state == KEY_IS_COMPLETED)
 		report_wrong_state(key, "is already completed", "Call outbox.complete() only when outbox.claim() says is_new.");
 	if (attempt == 0)

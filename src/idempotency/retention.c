@@ -124,7 +124,8 @@ horizon_check(const text *scope, const text *key, TimestampTz issued_at)
 				(errcode(ERRCODE_OUTBOX_PURGED),
 				 errmsg("key %s is older than the retention window of scope %s", quoted(key), quoted(scope)),
 				 errdetail("Keys issued as late as this one have been purged, so it may be a repeat."),
-				 errhint("Find out whether it took effect before sending it as a new request. outbox.set_retention() keeps keys longer.")));
+				 errhint("Find out whether it took effect before sending it as a new request. "
+						 "outbox.set_retention() keeps keys longer.")));
 }
 
 void

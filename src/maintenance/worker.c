@@ -37,8 +37,8 @@
 #define RETURN_AFTER_RESTORE_MS 1000
 #define RETURN_AFTER_OBSTACLE_MS 10000
 
-PGDLLEXPORT void outbox_worker_main(Datum mailbox);
-PGDLLEXPORT void outbox_step_worker_main(Datum mailbox);
+PGDLLEXPORT void outbox_worker_main(Datum arg);
+PGDLLEXPORT void outbox_step_worker_main(Datum arg);
 
 /* Dropping the extension and marking the database for tests both invalidate this table. */
 static Oid mark_table = InvalidOid;

@@ -36,7 +36,7 @@ history_add(Saga *saga, HistoryEvent event, const Step *step, const Failure *fai
 	Row *row = palloc0(sizeof(Row));
 
 	memset(row->nulls, true, sizeof(row->nulls));
-	row_set_pointer(row, LOG_SAGA_ID, &saga->id);
+	row_set(row, LOG_SAGA_ID, UUIDPGetDatum(&saga->id), false);
 
 	/* The events of one move are a microsecond apart, so that ORDER BY at gives their order. */
 	row_set(row, LOG_AT, TimestampTzGetDatum(saga->now + list_length(saga->new_history)), false);

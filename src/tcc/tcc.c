@@ -39,7 +39,8 @@
 	" (SELECT decision = 'commit' FROM outbox.global_transaction WHERE id = global_id) FROM outbox.global_branch"
 
 #define SELECT_DUE(condition) \
-	SELECT_COMMANDS " WHERE " condition " AND due_at <= $1 AND coordinator = $2 AND " ITEM_MAY_RUN("$3", "branch_id") " ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED"
+	SELECT_COMMANDS " WHERE " condition " AND due_at <= $1 AND coordinator = $2 AND " ITEM_MAY_RUN( \
+		"$3", "branch_id") " ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED"
 
 static int resend_interval_ms = 2000;
 

@@ -31,8 +31,9 @@
  */
 #define LIST_PREPARED \
 	"SELECT gid, (recent + ((transaction::text::int8 - recent) << 32 >> 32))::text," \
-	" (date_part('epoch'::text, clock_timestamp() - prepared) * 1000::float8)::int8::text, " THIS_SERVER("dbid") " FROM pg_prepared_xact(), txid_snapshot_xmax(txid_current_snapshot()) recent" \
-																												 " WHERE gid LIKE $1 AND dbid = " THIS_DATABASE
+	" (date_part('epoch'::text, clock_timestamp() - prepared) * 1000::float8)::int8::text, " THIS_SERVER( \
+		"dbid") " FROM pg_prepared_xact(), txid_snapshot_xmax(txid_current_snapshot()) recent" \
+				" WHERE gid LIKE $1 AND dbid = " THIS_DATABASE
 #define LIST_COLUMNS 4
 
 #define ASK_STATUS "SELECT txid_status($1::text::int8), " THIS_SERVER(THIS_DATABASE)

@@ -353,7 +353,8 @@ resolver_record(Job *job)
 	/* A crash that loses this only makes the next resolver find it out again. */
 	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 
-	record_branches(job);
+	if (job->branches != NIL)
+		record_branches(job);
 	if (job->failure != NULL)
 	{
 		record_failure(job);

@@ -17,7 +17,8 @@ def stored_events(db):
 
 
 def consume_all(queue):
-    queue.app.run("DO $$ BEGIN LOOP PERFORM outbox.consume('billing', 10000); EXIT WHEN NOT FOUND; COMMIT; END LOOP; END $$")
+    queue.app.run("DO $$ BEGIN LOOP PERFORM outbox.consume('billing', 10000);"
+                  " EXIT WHEN NOT FOUND; COMMIT; END LOOP; END $$")
 
 
 def purge_rate(bench):

@@ -151,4 +151,5 @@ def run(bench):
         theirs = measure(bench, kind)
         bench.rate('the whole pipeline', ours.rate, kind.name, theirs.rate, at_least=1.5, headline=True)
         bench.costs('the whole pipeline, WAL for each event', ours.wal, kind.name, theirs.wal, unit='bytes')
-        bench.faster('p99 from publishing to a worker, at half load', ours.p99, kind.name, theirs.p99, unit='ms', at_least=1)
+        bench.faster('p99 from publishing to a worker, at half load', ours.p99, kind.name, theirs.p99,
+                     unit='ms', at_least=1)

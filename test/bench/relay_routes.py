@@ -40,7 +40,8 @@ def many_routes(bench, folder, url):
     db.admin.run("SELECT count(outbox.publish('r' || i %% %s, %s, 'key-' || i / %s)) FROM generate_series(1, %s) i",
                  ROUTES, PAYLOAD, ROUTES // 4, ROUTES * each)
     db.admin.run('VACUUM ANALYZE')
-    (folder / 'many.ini').write_text(''.join(f'[route {name}]\nsink = {down if name == "r0" else url}\n' for name in names))
+    (folder / 'many.ini').write_text(
+        ''.join(f'[route {name}]\nsink = {down if name == "r0" else url}\n' for name in names))
     (folder / 'one.ini').write_text(f'[route all]\nsink = {url}\n')
 
     def is_delivered(served):
@@ -58,7 +59,8 @@ def many_routes(bench, folder, url):
                 time.sleep(0.05)
             return count / (time.perf_counter() - started)
 
-    many, one = bench.rounds(lambda: rate('many.ini', names[1:], (ROUTES - 1) * each), lambda: rate('one.ini', ['all'], ROUTES * each))
+    many, one = bench.rounds(lambda: rate('many.ini', names[1:], (ROUTES - 1) * each),
+                             lambda: rate('one.ini', ['all'], ROUTES * each))
     bench.rate('200 routes, one of them down', many, 'one route', one, at_least=0.8)
 
     with serve('many.ini', names[1:]) as relay:
@@ -68,7 +70,8 @@ def many_routes(bench, folder, url):
         time.sleep(1)
         before = sum(map(cpu_seconds, pids))
         time.sleep(3)
-        bench.figure('200 routes, idle, with their backends', (sum(map(cpu_seconds, pids)) - before) / 3 * 100, '% of a core', at_most=5)
+        bench.figure('200 routes, idle, with their backends', (sum(map(cpu_seconds, pids)) - before) / 3 * 100,
+                     '% of a core', at_most=5)
         bench.figure('200 routes, connections', len(backends), 'connections', at_most=4)
         bench.figure('200 routes, memory', peak_resident_mib(relay), 'MiB', at_most=100)
 
@@ -79,7 +82,8 @@ def bad_events_first(bench, folder, url):
 
     def backlog_after(answer):
         backlog = Backlog(bench, 0)
-        backlog.app.run("SELECT count(outbox.publish('orders', %s, 'key-' || i, CASE WHEN i <= %s THEN %s ELSE 'good' END))"
+        backlog.app.run("SELECT count(outbox.publish('orders', %s, 'key-' || i,"
+                        " CASE WHEN i <= %s THEN %s ELSE 'good' END))"
                         ' FROM generate_series(1, %s) i', PAYLOAD, bad, answer, bad + good)
         backlog.db.admin.run('VACUUM ANALYZE')
         return backlog
@@ -97,7 +101,8 @@ def bad_events_first(bench, folder, url):
     baseline, *times = bench.rounds(lambda: milliseconds_until(bad + good, clean),
                                     *(lambda backlog=backlog: milliseconds_until(good, backlog) for backlog in spoiled))
     for answer, taken in zip(answers, times):
-        bench.costs(f'2,000 good events behind 10,000 that get {answer}', taken, '12,000 good ones', baseline, unit='ms', at_most=3)
+        bench.costs(f'2,000 good events behind 10,000 that get {answer}', taken, '12,000 good ones', baseline,
+                    unit='ms', at_most=3)
 
 
 def control_characters(bench):

@@ -7,7 +7,7 @@ CHOSEN_ID = '00000000-0000-4000-8000-000000000123'
 
 
 def store(bench, count):
-    """A log with that many events.  The one in the middle has a default id, which is returned, and the next a chosen one."""
+    """A log with that many events.  Returns the default id of the one in the middle; the next has a chosen id."""
     queue = Consume(bench)
     queue.writes(count // 2)
     default_id = queue.app.value("SELECT outbox.publish('orders', '1', 'order-123')::text")
@@ -26,7 +26,8 @@ def run(bench):
         return admin.loop(200, f"PERFORM outbox.trace('{default_id}')").time
 
     small, large = bench.rounds(partial(by_default_id, *few), partial(by_default_id, *many))
-    bench.costs(f'trace by a default id, {stored:,} events stored', large, f'{stored // 100:,} stored', small, at_most=3)
+    bench.costs(f'trace by a default id, {stored:,} events stored', large, f'{stored // 100:,} stored', small,
+                at_most=3)
 
     def milliseconds(statement):
         return many[0].loop(1, statement).time / 1000
@@ -36,4 +37,5 @@ def run(bench):
         partial(milliseconds, "PERFORM outbox.trace(key => 'order-123')"),
         partial(milliseconds, f"PERFORM outbox.trace('{CHOSEN_ID}')"))
     for work, time in (('key', by_key), ('a chosen id', by_chosen_id)):
-        bench.costs(f'trace by {work}, {stored:,} events stored', time, 'one pass over the log', one_pass, 'ms', at_most=1.1)
+        bench.costs(f'trace by {work}, {stored:,} events stored', time, 'one pass over the log', one_pass, 'ms',
+                    at_most=1.1)

@@ -23,7 +23,8 @@ def delays(queue, pauses):
         publishing = pool.submit(publish_after, queue.db.connect(), pauses)
         while left > 0 and queue.app.value("SELECT outbox.wait('billing')"):
             woken = time.monotonic()
-            sent = [float(payload) for payload, in queue.app.rows("BEGIN; SELECT payload FROM outbox.consume('billing')")]
+            rows = queue.app.rows("BEGIN; SELECT payload FROM outbox.consume('billing')")
+            sent = [float(payload) for payload, in rows]
             queue.app.run('COMMIT')
             found += [(woken - at) * 1000 for at in sent if at < woken]
             left -= len(sent)

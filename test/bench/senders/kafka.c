@@ -52,7 +52,8 @@ send_all(int port, long count)
 		for (int i = 0; i < ATTRIBUTE_COUNT; i++)
 			rd_kafka_header_add(headers, attributes[i].name, -1, attributes[i].value, -1);
 		error = rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(TOPIC), RD_KAFKA_V_KEY(message_key, strlen(message_key)),
-								  RD_KAFKA_V_VALUE(PAYLOAD, strlen(PAYLOAD)), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+								  RD_KAFKA_V_VALUE(PAYLOAD, strlen(PAYLOAD)),
+								  RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
 		require(error == RD_KAFKA_RESP_ERR_NO_ERROR, "room in the queue");
 		while (sent - confirmed >= MAX_QUEUED)
 			rd_kafka_poll(producer, 1);

@@ -34,7 +34,13 @@ void
 message_attributes(const char *prefix, Attribute attributes[ATTRIBUTE_COUNT])
 {
 	static const Attribute plain[ATTRIBUTE_COUNT] = {
-		{"specversion", "1.0"}, {"id", message_id}, {"source", "/outbox/" TOPIC}, {"type", TOPIC}, {"time", TIME}, {"partitionkey", message_key}};
+		{"specversion", "1.0"},
+		{"id", message_id},
+		{"source", "/outbox/" TOPIC},
+		{"type", TOPIC},
+		{"time", TIME},
+		{"partitionkey", message_key},
+	};
 
 	for (int i = 0; i < ATTRIBUTE_COUNT; i++)
 	{

@@ -74,7 +74,8 @@ check_answer(const Request *request)
 {
 	json_t *answer = json_loadb(request->answer, request->answer_length, 0, NULL);
 
-	require(json_array_size(json_object_get(answer, "Successful")) >= (size_t) request->entries, "each entry's success");
+	require(json_array_size(json_object_get(answer, "Successful")) >= (size_t) request->entries,
+			"each entry's success");
 	json_decref(answer);
 }
 
