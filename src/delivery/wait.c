@@ -302,8 +302,9 @@ wait_for_work(Datum *names, int count, int64 timeout)
 			continue;
 		}
 		listens = is_listening();
-		pause = listens && TEST_DISABLED("polls") ? LONG_MAX : Min(pause, LONGEST_PAUSE_MS);
-		pause_for(Min(pause, TimestampDifferenceMilliseconds(now, deadline)));
+		pause_for(Min(Min(pause, LONGEST_PAUSE_MS), TimestampDifferenceMilliseconds(now, deadline)));
+		while (TEST_DISABLED("polls") && is_listening() && GetCurrentTimestamp() < deadline)
+			pause_for(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline));
 	}
 	stop_listening();
 	return nready;

@@ -62,9 +62,11 @@ sub events_of
 	return "@events";
 }
 
-is(consume(100), '', 'nothing has committed');
-cmp_ok(sql($node, 'SELECT max(cardinality(pending)) / 3 FROM outbox.lane'),
-	'<=', 8 + 64, 'the cursor has a run for each transaction, and 64 more');
+# A read that returns nothing need not store its cursor.
+sql($node, q{SELECT outbox.publish('open', '0', 'done')});
+is(consume(100), 'done:0', 'nothing else has committed');
+is(sql($node, 'SELECT max(cardinality(pending)) / 3 BETWEEN 8 AND 8 + 64 FROM outbox.lane'),
+	't', 'the cursor has a run for each transaction, and 64 more');
 $publishers[$_]->query('COMMIT') for 2, 5;
 $publishers[3]->query('ROLLBACK');
 is(consume(7) . ' ' . consume(100), events_of(2, 5), 'joined runs give their own events, once');
