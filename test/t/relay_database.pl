@@ -89,7 +89,9 @@ subtest 'payloads that print six times as large as they are stored' => sub {
 	plan skip_all => 'there is no /proc' unless -e "/proc/$$/status";
 	subscribe($node, 'large');
 	sql($node, q{SELECT outbox.publish('large', to_jsonb(repeat(chr(1), 100000)), (n % 7)::text) FROM generate_series(1, 250) n});
-	my $relay = start_relay($node, 'large', 'stdout', stdout => '/dev/null');
+
+	# AddressSanitizer would keep 256 MiB of what is freed.
+	my $relay = start_relay($node, 'large', 'stdout', stdout => '/dev/null', env => { ASAN_OPTIONS => 'quarantine_size_mb=8' });
 
 	wait_until_delivered($node, 'large');
 	my ($peak_kb) = slurp_file('/proc/' . $relay->pid . '/status') =~ /VmHWM:\s*(\d+)/;
