@@ -60,8 +60,7 @@ extern void check_size(Datum value, const char *name, int max_bytes);
  */
 extern Datum check_payload(Datum value, const char *name);
 
-/* The same for a jsonb that will travel inside an event: it leaves room for the levels around it, and has a UTF-8 form.
- */
+/* The same for a jsonb that will travel inside an event: it leaves room for more levels, and has a UTF-8 form. */
 extern Datum check_embedded_payload(Datum value, const char *name);
 
 /* A bytea within outbox.max_payload. */

@@ -71,7 +71,8 @@ SELECT subscription, number
 FROM outbox.lane
 WHERE revision < 0 AND age(xmin) > (
 	SELECT min(age(l.xmin)) FROM outbox.lane l
-	WHERE l.number = 0 AND age(l.xmin) >= 0 AND NOT EXISTS (SELECT FROM outbox.subscription WHERE id = l.subscription));
+	WHERE l.number = 0 AND age(l.xmin) >= 0 AND NOT EXISTS (SELECT FROM outbox.subscription WHERE id = l.subscription))
+OFFSET 0;	-- so that nobody can write through it
 COMMENT ON VIEW outbox._displaced_lanes IS 'internal: unread lanes that are older than a restored lane with no owner';
 
 -- The portable edition takes this view as it stands.

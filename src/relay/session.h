@@ -52,8 +52,7 @@ extern bool session_is_idle(const Session *session);
 /* Parameters are text, and results binary. */
 extern void session_send(Session *session, const char *sql, int count, const char *const *values);
 
-/* Sends a COPY TO STDOUT. session_collect() passes on each row as it comes; they count only if the statement ends well.
- */
+/* Sends a COPY TO STDOUT.  session_collect() passes each row on, but rows count only if the statement ends well. */
 extern void session_send_copy(Session *session, const char *sql, TakeRow *take_row, void *argument);
 
 /* Says what to wait for. Call it at the end of run(), and after sending from anywhere else. */

@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = start_node('main',
-	conf => "max_locks_per_transaction = 10\nmax_connections = 10\nmax_prepared_transactions = 0\nmax_wal_size = 1GB");
+	conf => "max_locks_per_transaction = 30\nmax_connections = 10\nmax_prepared_transactions = 0\nmax_wal_size = 1GB");
 my $client = session($node);
 my $rows   = PostgreSQL::Test::Utils::tempdir() . '/rows';
 
