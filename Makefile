@@ -12,7 +12,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/outb
 
 include $(srcdir)/scripts/commands.mk
 
-ifneq ($(filter-out $(COMMANDS) test-version-%,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(COMMANDS) test-version-% test-portable-version-%,$(or $(MAKECMDGOALS),all)),)
 
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifeq ($(PGXS),)

@@ -37,7 +37,7 @@ test:
 	@$(call need,build test)
 	@scripts/sandbox test test/run $(call tests)
 
-PORTABLE = build/outbox-portable--$(EXTVERSION).sql
+PORTABLE = build/outbox-portable.sql
 
 portable:
 	@mkdir -p build
@@ -45,7 +45,12 @@ portable:
 
 test-portable:
 	@$(call need,build test)
-	@OUTBOX_PORTABLE=1 scripts/sandbox test test/run $(call tests,$(shell sed 's/#.*//' test/portable/tests.txt))
+	@OUTBOX_PORTABLE=1 scripts/sandbox test test/run $(call tests,$(shell grep '^[a-z]' test/portable/tests.txt))
+
+test-portable-version-%:
+	@$(call need,build test)
+	@pg_config=$$(scripts/find-server $*) && PG_CONFIG=$$pg_config OUTBOX_PORTABLE=1 \
+	  scripts/sandbox none test/run $(call tests,$(shell sed '1,/^publish /{/^publish /!d;}' test/portable/tests.txt))
 
 test-relay-sanitized:
 	@$(call need,build test)
@@ -70,7 +75,7 @@ torture:
 VERSIONS = 14 15 16 17 18
 
 test-versions:
-	@scripts/run-suites $(VERSIONS:%=test-version-%)
+	@scripts/run-suites $(VERSIONS:%=test-version-%) $(VERSIONS:%=test-portable-version-%)
 
 test-version-%:
 	@$(call need,build test)
@@ -92,6 +97,9 @@ test-drivers:
 	@$(call need,build test drivers)
 	@scripts/unpack-node-pg
 	@scripts/sandbox plain test/run $(call tests,test/drivers/)
+ifndef TESTS
+	@OUTBOX_PORTABLE=1 scripts/sandbox plain test/run test/drivers/recipes.pl
+endif
 
 # PG_CONFIG must name a server that has Citus installed.
 test-citus:

@@ -1,18 +1,20 @@
 -- Capabilities: who may call what, and on which names.
 --
--- A public function only passes current_user on to a SECURITY DEFINER function, whose name has a "_" in front.  That one
--- checks its arguments and then calls _require().
+-- A public function only passes current_user on to a SECURITY DEFINER function, whose name has a "_" in front.  That
+-- one checks its arguments and then calls _require().
 
 CREATE FUNCTION outbox._era() RETURNS bigint STABLE LANGUAGE plpgsql AS $$
 BEGIN
 	RETURN (SELECT id FROM outbox.era);
 END $$;
 
--- A dump writes a dropped role as its OID, which may be another role's where it is restored.  Such a row does not count.
-CREATE VIEW outbox.access_grant AS
+-- A dump writes a dropped role as its OID, which may be another role's where it is restored.  Such a row does not
+-- count.
+CREATE VIEW outbox._live_grant AS
 SELECT grantee, capability, names
-FROM (TABLE outbox.stored_grant) read_only
-WHERE CASE WHEN grantee::oid <> role_oid OR pg_get_userbyid(grantee) = role_name THEN true ELSE era = (SELECT id FROM outbox.era) END;
+FROM (TABLE outbox.access_grant) read_only
+WHERE CASE WHEN grantee::oid <> role_oid OR pg_get_userbyid(grantee) = role_name THEN true
+	ELSE era = (SELECT id FROM outbox.era) END;
 
 -- Whether a role has one of the capabilities, on that name or with NULL on any.  The schema's owner is an admin.
 CREATE FUNCTION outbox._has(caller name, capabilities text[], name text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
@@ -20,7 +22,7 @@ BEGIN
 	IF pg_has_role(caller, current_user, 'USAGE') THEN
 		RETURN true;
 	END IF;
-	PERFORM FROM outbox.access_grant g
+	PERFORM FROM outbox._live_grant g
 	WHERE g.capability = ANY (capabilities || 'admin'::text) AND pg_has_role(caller, g.grantee, 'USAGE')
 		AND (g.names = name OR g.capability = 'admin' OR name IS NULL OR outbox._matches(g.names, name))
 	LIMIT 1;
@@ -30,11 +32,17 @@ END $$;
 -- Raises an error unless the caller has the capability.  A function that writes gives its name as "writer".
 CREATE FUNCTION outbox._require(caller name, capability text, name text DEFAULT NULL, writer text DEFAULT NULL)
 RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
 BEGIN
-	IF outbox._has(caller, ARRAY[capability], name) IS NOT TRUE THEN
+	-- A small query passes the usual call.
+	PERFORM FROM outbox.access_grant g
+	WHERE g.capability = capability AND (g.names = name OR g.names = '*' AND NOT name ^@ 'outbox.')
+		AND pg_has_role(caller, g.grantee, 'USAGE') AND pg_get_userbyid(g.grantee) = g.role_name;
+	IF NOT FOUND AND outbox._has(caller, ARRAY[capability], name) IS NOT TRUE THEN
 		RAISE insufficient_privilege USING
 			MESSAGE = 'permission denied for ' || coalesce(
-				CASE capability WHEN 'publish' THEN 'topic ' WHEN 'consume' THEN 'subscription ' WHEN 'claim' THEN 'scope ' END
+				CASE capability WHEN 'publish' THEN 'topic ' WHEN 'consume' THEN 'subscription '
+					WHEN 'claim' THEN 'scope ' END
 				|| outbox._quoted(name), 'outbox'),
 			DETAIL = format('Role %s lacks the %s capability.', outbox._quoted(caller), capability),
 			HINT = 'An admin can grant it with outbox.grant_access().';
@@ -48,7 +56,8 @@ END $$;
 CREATE FUNCTION outbox._require_some(caller name, monitor_counts boolean DEFAULT true)
 RETURNS void STABLE LANGUAGE plpgsql AS $$
 BEGIN
-	IF outbox._has(caller, '{publish,consume,claim,saga,coordinate}'::text[] || CASE WHEN monitor_counts THEN 'monitor' END,
+	IF outbox._has(caller, '{publish,consume,claim,saga,coordinate}'::text[] || CASE
+		WHEN monitor_counts THEN 'monitor' END,
 		NULL) IS NOT TRUE
 	THEN
 		RAISE insufficient_privilege USING MESSAGE = 'permission denied for outbox',
@@ -64,7 +73,8 @@ RETURNS boolean STABLE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_ca
 BEGIN
 	RETURN outbox._require(caller, 'monitor') AND outbox._has(caller, '{}', NULL);
 END $$;
-CREATE FUNCTION outbox._require_monitor() RETURNS boolean STABLE RETURN outbox._monitor_is_admin(current_user) IS NOT NULL;
+CREATE FUNCTION outbox._require_monitor() RETURNS boolean STABLE
+RETURN outbox._monitor_is_admin(current_user) IS NOT NULL;
 CREATE FUNCTION outbox._sees_payloads() RETURNS boolean STABLE RETURN outbox._monitor_is_admin(current_user);
 
 -- Logs an operator command.
@@ -76,8 +86,9 @@ END;
 
 -- The OID of a dropped role may one day name another.
 CREATE FUNCTION outbox._clear_stale_grants() RETURNS void BEGIN ATOMIC
-	DELETE FROM outbox.stored_grant s
-	WHERE (s.grantee, s.capability, s.names) NOT IN (SELECT g.* FROM outbox.access_grant g JOIN pg_roles r ON r.oid = g.grantee);
+	DELETE FROM outbox.access_grant s
+	WHERE (s.grantee, s.capability, s.names) NOT IN (SELECT g.* FROM outbox._live_grant g
+		JOIN pg_roles r ON r.oid = g.grantee);
 END;
 
 -- Gives or takes a grant.  Without has_names, it takes all of the role's grants of the capability.
@@ -88,6 +99,7 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 DECLARE
 	role_id oid;
 	wider text;
+	kind text;
 BEGIN
 	grantee := outbox._required(grantee, 'grantee');
 	capability := outbox._choice(capability, 'capability', '{publish,consume,claim,saga,coordinate,monitor,admin}');
@@ -100,7 +112,7 @@ BEGIN
 	END IF;
 	PERFORM outbox._require(caller, 'admin', writer => function);
 
-	LOCK outbox.stored_grant IN SHARE ROW EXCLUSIVE MODE;
+	LOCK outbox.access_grant IN SHARE ROW EXCLUSIVE MODE;
 	role_id := (SELECT r.oid FROM pg_roles r WHERE r.rolname = grantee);
 	IF role_id IS NULL THEN
 		RAISE undefined_object USING MESSAGE = format('role %s does not exist', outbox._quoted(grantee)),
@@ -109,11 +121,12 @@ BEGIN
 	PERFORM outbox._clear_stale_grants();
 
 	IF function = 'grant_access' THEN
-		INSERT INTO outbox.stored_grant VALUES (role_id, capability, names, outbox._era(), role_id, grantee)
+		INSERT INTO outbox.access_grant VALUES (role_id, capability, names, outbox._era(), role_id, grantee)
 		ON CONFLICT DO NOTHING;
 	ELSE
-		wider := (SELECT min(g.names) FROM outbox.stored_grant g
-			WHERE g.grantee = role_id AND g.capability = capability AND g.names <> names AND outbox._matches(g.names, names));
+		wider := (SELECT min(g.names) FROM outbox.access_grant g
+			WHERE g.grantee = role_id AND g.capability = capability AND g.names <> names
+				AND outbox._matches(g.names, names));
 		IF wider IS NOT NULL THEN
 			RAISE SQLSTATE 'OB006' USING
 				MESSAGE = format('role %s would keep the %s capability on %s', outbox._quoted(grantee), capability,
@@ -121,14 +134,16 @@ BEGIN
 				DETAIL = format('Its grant on %s covers that.', outbox._quoted(wider)),
 				HINT = 'Revoke the wider grant, and grant what the role should keep.';
 		END IF;
-		DELETE FROM outbox.stored_grant g
+		DELETE FROM outbox.access_grant g
 		WHERE g.grantee = role_id AND g.capability = capability AND g.names = coalesce(names, g.names);
 	END IF;
 
 	-- An admin can run pg_dump.
 	IF FOUND AND capability = 'admin' AND grantee <> current_user THEN
-		EXECUTE format(CASE function WHEN 'grant_access' THEN 'GRANT %s TO %I' ELSE 'REVOKE %s FROM %I' END,
-			'SELECT ON ALL TABLES IN SCHEMA outbox', grantee);
+		FOREACH kind IN ARRAY ARRAY['TABLES', 'SEQUENCES'] LOOP
+			EXECUTE format(CASE function WHEN 'grant_access' THEN 'GRANT %s TO %I' ELSE 'REVOKE %s FROM %I' END,
+				format('SELECT ON ALL %s IN SCHEMA outbox', kind), grantee);
+		END LOOP;
 	END IF;
 END $$;
 

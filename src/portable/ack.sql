@@ -2,7 +2,8 @@
 
 -- A delivery's id begins with its subscription's, so that it can be checked after the lease is gone.
 CREATE FUNCTION outbox._new_delivery_id(subscription int) RETURNS uuid
-RETURN encode(overlay(uuid_send(gen_random_uuid()) PLACING int4send(subscription) || bytea '\x0b0c' FROM 1), 'hex')::uuid;
+RETURN encode(overlay(uuid_send(gen_random_uuid()) PLACING int4send(subscription) || bytea '\x0b0c' FROM 1),
+	'hex')::uuid;
 
 CREATE FUNCTION outbox._subscription_of(delivery_id uuid) RETURNS int IMMUTABLE
 RETURN CASE WHEN substr(delivery_id::text, 10, 4) = '0b0c' THEN ('x' || left(delivery_id::text, 8))::bit(32)::int END;
@@ -15,7 +16,8 @@ DECLARE
 	l outbox.lease;
 BEGIN
 	SELECT s.name INTO name FROM outbox.subscription s WHERE s.id = outbox._subscription_of(id);
-	IF outbox._required(id, 'delivery_id') IS NOT NULL AND outbox._require(caller, 'consume', name, writer) AND writer IS NULL THEN
+	IF outbox._required(id, 'delivery_id') IS NOT NULL AND outbox._require(caller, 'consume', name, writer)
+		AND writer IS NULL THEN
 		SELECT * INTO l FROM outbox.lease WHERE delivery_id = id;
 	ELSE
 		SELECT * INTO l FROM outbox.lease WHERE delivery_id = id FOR UPDATE;
@@ -48,8 +50,8 @@ BEGIN
 	END IF;
 END $$;
 
--- What an ack from a handler of process() returns, or NULL if the ack is not one.  It changes nothing, since an event is
--- done when its handler returns.
+-- What an ack from a handler of process() returns, or NULL if the ack is not one.  It changes nothing, since an event
+-- is done when its handler returns.
 CREATE FUNCTION outbox._ack_in_handler(l outbox.lease, ids uuid[]) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
 	handling constant uuid[] := nullif(current_setting('outbox.handling', true), '')::uuid[];
@@ -57,7 +59,8 @@ BEGIN
 	IF handling[1] IS DISTINCT FROM l.delivery_id THEN
 		RETURN NULL;
 	ELSIF EXISTS (
-		SELECT FROM outbox._named_with_their_keys(l, ids) WHERE is_named AND id <> handling[2] AND n > array_position(l.ids, handling[2]))
+		SELECT FROM outbox._named_with_their_keys(l, ids)
+		WHERE is_named AND id <> handling[2] AND n > array_position(l.ids, handling[2]))
 	THEN
 		RAISE SQLSTATE 'OB006' USING MESSAGE = 'a handler cannot call outbox.ack() for events that it has not been given',
 			HINT = 'Leave the call out: an event is done when its handler returns.';
@@ -127,7 +130,8 @@ BEGIN
 	RETURN cardinality(done);
 END $$;
 
-CREATE FUNCTION outbox.ack(delivery_id uuid, ids uuid[]) RETURNS int RETURN outbox._ack_some(current_user, delivery_id, ids);
+CREATE FUNCTION outbox.ack(delivery_id uuid, ids uuid[]) RETURNS int
+RETURN outbox._ack_some(current_user, delivery_id, ids);
 
 -- Serves nack() and both forms of release().
 CREATE FUNCTION outbox._return_events(caller outbox._caller, function text, delivery uuid, has_ids boolean, ids uuid[],
@@ -170,7 +174,8 @@ BEGIN
 		RAISE SQLSTATE 'OB006' USING MESSAGE = format('delivery %s has no lease to extend', delivery),
 			HINT = 'Extend a lease only while some of its events are open.';
 	END IF;
-	UPDATE outbox.lease SET lease_until = clock_timestamp() + duration WHERE delivery_id = delivery RETURNING lease_until INTO until;
+	UPDATE outbox.lease SET lease_until = clock_timestamp() + duration
+	WHERE delivery_id = delivery RETURNING lease_until INTO until;
 	RETURN until;
 END $$;
 

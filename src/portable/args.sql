@@ -88,7 +88,8 @@ CREATE FUNCTION outbox._choice(value text, name text, choices text[]) RETURNS te
 BEGIN
 	IF lower(outbox._required(value, name) COLLATE "C") <> ALL (choices) THEN
 		RAISE invalid_parameter_value USING
-			MESSAGE = concat_ws(' ', 'invalid', name, CASE WHEN octet_length(value) <= 255 THEN outbox._quoted(value) END),
+			MESSAGE = concat_ws(' ', 'invalid', name, CASE
+				WHEN octet_length(value) <= 255 THEN outbox._quoted(value) END),
 			HINT = format('Use ''%s'' or ''%s''.', array_to_string(trim_array(choices, 1), ''', '''),
 				choices[cardinality(choices)]);
 	END IF;
@@ -129,7 +130,8 @@ BEGIN
 	-- Twelve bytes can print as 131,072 digits.  A compressed value can hold any number of those.
 	IF pg_column_size(value) > 1000 OR pg_column_compression(value) IS NOT NULL THEN
 		size := 0;
-		FOR number IN SELECT jsonb_path_query(value, 'strict $.** ? (@.type() == "number" && !(@.abs() < 1e40 && @.abs() > 1e-40))')
+		FOR number IN SELECT jsonb_path_query(value,
+			'strict $.** ? (@.type() == "number" && !(@.abs() < 1e40 && @.abs() > 1e-40))')
 		LOOP
 			size := outbox._check_size(size + length(number::text), name);
 		END LOOP;

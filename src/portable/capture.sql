@@ -10,7 +10,8 @@ DECLARE
 BEGIN
 	PERFORM outbox._required(source, 'source'), outbox._text(coalesce(topic, '-'), 'topic');
 	IF key_column = '' THEN
-		RAISE invalid_parameter_value USING MESSAGE = 'key_column must not be empty', HINT = 'Give the name of a column.';
+		RAISE invalid_parameter_value USING MESSAGE = 'key_column must not be empty',
+			HINT = 'Give the name of a column.';
 	ELSIF outbox._array(coalesce(columns, '{-}'), 'columns') = '{}' THEN
 		RAISE invalid_parameter_value USING MESSAGE = 'columns must not be empty',
 			HINT = 'Leave the argument out to capture every column.';
@@ -23,8 +24,10 @@ BEGIN
 
 	SELECT * INTO relation FROM pg_class WHERE oid = source;
 	IF NOT FOUND THEN
-		RAISE undefined_object USING MESSAGE = format('table with OID %s does not exist', source::oid), HINT = 'Give the table''s name.';
-	ELSIF relation.relkind NOT IN ('r', 'p') OR relation.relnamespace::regnamespace::text IN ('outbox', 'pg_catalog') THEN
+		RAISE undefined_object USING MESSAGE = format('table with OID %s does not exist', source::oid),
+			HINT = 'Give the table''s name.';
+	ELSIF relation.relkind NOT IN ('r', 'p') OR relation.relnamespace::regnamespace::text IN ('outbox', 'pg_catalog')
+	THEN
 		RAISE invalid_parameter_value USING MESSAGE = outbox._quoted(relation.relname) || ' is not a user''s table',
 			HINT = 'Name a table or a partitioned table outside the schemas outbox and pg_catalog.';
 	ELSIF NOT pg_has_role(caller, relation.relowner, 'USAGE') THEN
@@ -36,7 +39,8 @@ BEGIN
 	EXCEPT SELECT attname FROM pg_attribute WHERE attrelid = source AND attnum > 0 AND NOT attisdropped INTO unknown;
 	IF FOUND THEN
 		RAISE undefined_object USING
-			MESSAGE = format('table %s has no stored column %s', outbox._quoted(relation.relname), outbox._quoted(unknown)),
+			MESSAGE = format('table %s has no stored column %s', outbox._quoted(relation.relname),
+				outbox._quoted(unknown)),
 			HINT = 'Give the name as pg_attribute shows it: in the same letter case, and without quotes.';
 	END IF;
 END $$;
@@ -78,7 +82,8 @@ BEGIN
 		AND outbox._is_read_committed();
 	SELECT source INTO other FROM outbox.captured_table WHERE topic = the_topic AND is_default;
 	IF FOUND THEN
-		RAISE duplicate_object USING MESSAGE = format('the default topic %s belongs to another table', outbox._quoted(the_topic)),
+		RAISE duplicate_object USING MESSAGE = format('the default topic %s belongs to another table',
+			outbox._quoted(the_topic)),
 			DETAIL = format('Table %s is captured under it.', other),
 			HINT = 'Give a topic. To share this one on purpose, give it by name.';
 	END IF;
@@ -86,7 +91,8 @@ BEGIN
 	RETURN new_id;
 END $$;
 
-CREATE FUNCTION outbox.capture(source regclass, topic text DEFAULT NULL, key_column name DEFAULT NULL, columns name[] DEFAULT NULL,
+CREATE FUNCTION outbox.capture(source regclass, topic text DEFAULT NULL, key_column name DEFAULT NULL,
+	columns name[] DEFAULT NULL,
 	operations text[] DEFAULT '{insert,update,delete}')
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -97,17 +103,21 @@ DECLARE
 BEGIN
 	PERFORM outbox._check_capture(current_user, 'capture', source, topic, key_column, columns, operations);
 	operations := ARRAY(SELECT DISTINCT lower(unnest(operations)) ORDER BY 1);
-	settings := jsonb_strip_nulls(jsonb_build_object('topic', coalesce(topic, table_name), 'key', key_column, 'operations', operations,
+	settings := jsonb_strip_nulls(jsonb_build_object('topic', coalesce(topic, table_name), 'key', key_column,
+		'operations', operations,
 		'columns', (SELECT jsonb_agg(DISTINCT name ORDER BY name) FROM unnest(columns) name)));
 
 	IF NOT outbox._is_captured(source, settings) THEN
 		IF columns IS NULL AND outbox._is_restricted(source) THEN
-			RAISE invalid_parameter_value USING MESSAGE = 'columns must be named to capture table ' || outbox._quoted(table_name),
+			RAISE invalid_parameter_value USING MESSAGE = 'columns must be named to capture table '
+				|| outbox._quoted(table_name),
 				DETAIL = 'The table has row security or column grants, which do not apply to its events.',
 				HINT = 'List in "columns" those that every subscriber of the topic may read, in every row.';
-		ELSIF key_column IS NULL AND EXISTS (SELECT FROM pg_constraint WHERE conrelid = source AND contype = 'p' AND condeferrable) THEN
+		ELSIF key_column IS NULL
+			AND EXISTS (SELECT FROM pg_constraint WHERE conrelid = source AND contype = 'p' AND condeferrable) THEN
 			RAISE feature_not_supported USING MESSAGE = 'the portable edition cannot take its key from a deferrable primary key',
-				DETAIL = 'When two rows trade keys, a delete would follow the insert of the same key.', HINT = 'Name a key_column.';
+				DETAIL = 'When two rows trade keys, a delete would follow the insert of the same key.',
+					HINT = 'Name a key_column.';
 		END IF;
 		settings := settings || jsonb_build_object('first_columns',
 			ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = source AND attnum > 0 AND NOT attisdropped));
@@ -120,14 +130,16 @@ BEGIN
 	-- A new partition gets the row triggers by itself, and this one when the call is repeated.
 	FOR member IN
 		SELECT oid FROM pg_class c
-		WHERE 'delete' = ANY (operations) AND (oid = source OR oid IN (SELECT relid FROM pg_partition_tree(source))) AND relkind = 'r'
+		WHERE 'delete' = ANY (operations) AND (oid = source OR oid IN (SELECT relid FROM pg_partition_tree(source)))
+			AND relkind = 'r'
 			AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '_outbox_capture_truncate')
 	LOOP
 		EXECUTE format('CREATE TRIGGER _outbox_capture_truncate BEFORE TRUNCATE ON %s EXECUTE FUNCTION outbox._capture_truncate()', member);
 	END LOOP;
 END $$;
 
-CREATE FUNCTION outbox.capture_outbox_table(source regclass) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION outbox.capture_outbox_table(source regclass) RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	problem text;
 BEGIN
@@ -138,12 +150,14 @@ BEGIN
 	SELECT CASE WHEN a.attname IS NULL THEN format('It has no column "%s".', needed.name)
 		ELSE format('Column "%s" is of type %s.', needed.name, a.atttypid::regtype) END
 	INTO problem
-	FROM (VALUES (1, 'id', '{uuid}'::regtype[]), (2, 'aggregatetype', '{anyenum}'), (3, 'aggregateid', NULL), (4, 'type', '{anyenum}'),
+	FROM (VALUES (1, 'id', '{uuid}'::regtype[]), (2, 'aggregatetype', '{anyenum}'), (3, 'aggregateid', NULL),
+		(4, 'type', '{anyenum}'),
 			(5, 'payload', '{jsonb,json,bytea}')) AS needed (n, name, types)
 		LEFT JOIN pg_attribute a ON a.attrelid = source AND a.attname = needed.name
 		LEFT JOIN pg_type t ON t.oid = a.atttypid
 	WHERE a.attname IS NULL
-		OR t.typcategory <> 'S' AND CASE t.typtype WHEN 'e' THEN 'anyenum'::regtype WHEN 'd' THEN t.typbasetype ELSE t.oid END <> ALL (needed.types)
+		OR t.typcategory <> 'S' AND CASE t.typtype WHEN 'e' THEN 'anyenum'::regtype WHEN 'd' THEN t.typbasetype
+			ELSE t.oid END <> ALL (needed.types)
 	ORDER BY needed.n;
 	IF FOUND THEN
 		RAISE invalid_parameter_value USING DETAIL = problem,
@@ -156,7 +170,8 @@ BEGIN
 		source, '{}');
 END $$;
 
-CREATE FUNCTION outbox.uncapture(source regclass) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION outbox.uncapture(source regclass) RETURNS void LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	command text;
 BEGIN
@@ -164,7 +179,8 @@ BEGIN
 	FOR command IN
 		SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
 		WHERE tgrelid = source AND tgname IN ('_outbox_capture', '_outbox_capture_publish', '_outbox_capture_truncate')
-			OR tgrelid IN (SELECT relid FROM pg_partition_tree(source)) AND tgname = '_outbox_capture_truncate' AND EXISTS (
+			OR tgrelid IN (SELECT relid FROM pg_partition_tree(source)) AND tgname = '_outbox_capture_truncate'
+				AND EXISTS (
 				SELECT FROM pg_trigger WHERE tgrelid = source AND tgname = '_outbox_capture')
 	LOOP
 		EXECUTE command;

@@ -24,7 +24,8 @@ BEGIN
 	IF answer.is_new AND lease IS NOT NULL THEN
 		SELECT k.lease_until INTO answer.expires_at FROM outbox.idempotency_key k WHERE k.key = key AND k.scope = scope;
 	ELSE
-		answer.expires_at := coalesce(answer.expires_at, greatest(clock_timestamp(), issued_at)) + outbox._key_retention(scope);
+		answer.expires_at := coalesce(answer.expires_at,
+			greatest(clock_timestamp(), issued_at)) + outbox._key_retention(scope);
 	END IF;
 	RETURN answer;
 END $$;
@@ -39,7 +40,8 @@ RETURNS jsonb LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg
 DECLARE
 	known record;
 BEGIN
-	IF (octet_length(scope) BETWEEN 1 AND 255 AND octet_length(key) BETWEEN 1 AND 1024 AND (attempt IS NULL OR attempt > 0)
+	IF (octet_length(scope) BETWEEN 1 AND 255 AND octet_length(key) BETWEEN 1 AND 1024
+		AND (attempt IS NULL OR attempt > 0)
 		AND (result IS NULL OR outbox._json_size(result, 'result') > 0)
 		AND outbox._require(caller, 'claim', scope, 'complete')) IS NOT TRUE
 	THEN
@@ -58,7 +60,8 @@ BEGIN
 	IF known.completed_at IS NOT NULL THEN
 		RETURN known.result;
 	END IF;
-	UPDATE outbox.idempotency_key k SET completed_at = clock_timestamp(), result = result, lease_until = NULL, params = NULL
+	UPDATE outbox.idempotency_key k
+		SET completed_at = clock_timestamp(), result = result, lease_until = NULL, params = NULL
 	WHERE k.key = key AND k.scope = scope;
 	RETURN result;
 END $$;
@@ -105,8 +108,9 @@ RETURN outbox._abandon(current_user, scope, key, attempt);
 CREATE FUNCTION outbox._once(callers_path text, scope text, key text, params jsonb, handler text, issued_at timestamptz)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	answer constant outbox.claim_result := outbox._claim(current_user, scope, key, params, true, issued_at, NULL, 'once');
-	call constant text := outbox._handler_call(callers_path, handler, 'jsonb', 'jsonb');
+	answer constant outbox.claim_result := outbox._claim(current_user, scope, key, params, true, issued_at, NULL,
+		'once');
+	call constant text := outbox._handler_call(callers_path, handler, 'pg_catalog.jsonb', 'jsonb');
 BEGIN
 	IF answer.is_new THEN
 		RETURN outbox.complete(scope, key, outbox._run_handler(callers_path, call, params));
@@ -151,7 +155,10 @@ BEGIN
 	ELSE
 		UPDATE outbox.idempotency_key k SET result = NULL, params = NULL WHERE k.key = key AND k.scope = scope;
 	END IF;
-	PERFORM outbox._record(caller, function, outbox._key_name(scope, key), reason, NULL);
+
+	-- A key can be personal data too.
+	PERFORM outbox._record(caller, function, CASE function WHEN 'forget' THEN outbox._key_name(scope, key)
+		ELSE 'a key in scope ' || outbox._quoted(scope) END, reason, NULL);
 	RETURN true;
 END $$;
 

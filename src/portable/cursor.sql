@@ -1,10 +1,11 @@
 -- A lane's place in the log.
 --
--- A cursor has read an event if its position is at most high_water and the cursor's snapshot sees its transaction.  When
--- a read takes a newer snapshot, the transactions that have come into view below high_water are "late".  Their events are
--- read first, in order of position, and late_read says how far.
+-- A cursor has read an event if its position is at most high_water and the cursor's snapshot sees its transaction.
+-- When a read takes a newer snapshot, the transactions that have come into view below high_water are "late".  Their
+-- events are read first, in order of position, and late_read says how far.
 
--- A lease holds a key by this hash, and so can go on holding one that was erased.  A collision only makes an event wait.
+-- A lease holds a key by this hash, and so can go on holding one that was erased.  A collision only makes an event
+-- wait.
 CREATE FUNCTION outbox._key_id(key text) RETURNS bigint IMMUTABLE RETURN hashtextextended(key COLLATE "C", 0);
 
 CREATE VIEW outbox._cursor AS
@@ -16,7 +17,8 @@ FROM outbox.lane l, LATERAL (
 -- An event of another era was restored, and so had committed before any snapshot of this one.
 CREATE FUNCTION outbox._has_read(c outbox.cursor, era bigint, xid xid8, place bigint) RETURNS boolean IMMUTABLE
 RETURN place <= c.high_water AND (era <> c.era
-	OR (xid = c.reader OR xid < c.unseen_from AND xid <> ALL (c.unseen)) AND NOT (xid = ANY (c.late) AND place > c.late_read));
+	OR (xid = c.reader OR xid < c.unseen_from AND xid <> ALL (c.unseen))
+		AND NOT (xid = ANY (c.late) AND place > c.late_read));
 
 -- Gives a cursor the calling statement's snapshot.  PostgreSQL leaves the caller's own transaction out of a snapshot's
 -- lists, so "reader" names it.  What it publishes afterwards lies above high_water.
@@ -40,7 +42,8 @@ BEGIN
 	FROM (
 		SELECT unseen, unseen FROM unnest(c.unseen) AS unseen UNION ALL SELECT c.unseen_from, '9223372036854775807'
 	) AS range (low, high), LATERAL (
-		SELECT xid, count(*) FROM outbox.event WHERE era = c.era AND xid BETWEEN low AND high AND position <= c.high_water
+		SELECT xid, count(*) FROM outbox.event
+		WHERE era = c.era AND xid BETWEEN low AND high AND position <= c.high_water
 		GROUP BY xid ORDER BY xid) AS transaction
 	WHERE xid <> c.reader;
 END $$;
@@ -53,7 +56,8 @@ BEGIN
 	INSERT INTO outbox.cursor SELECT (c).*;
 END $$;
 
-CREATE FUNCTION outbox._last_position() RETURNS bigint STABLE RETURN (SELECT coalesce(max(position), 0) FROM outbox.event);
+CREATE FUNCTION outbox._last_position() RETURNS bigint STABLE
+RETURN (SELECT coalesce(max(position), 0) FROM outbox.event);
 
 -- A cursor that has read all that the calling statement sees up to a position.
 CREATE FUNCTION outbox._cursor_at(place bigint) RETURNS outbox.cursor STABLE LANGUAGE plpgsql AS $$
@@ -97,7 +101,8 @@ FROM outbox.subscription s JOIN outbox._cursor l ON l.subscription = s.id, LATER
 WHERE e.key_hash % s.lanes = l.lane AND outbox._subject(e.topic) LIKE ANY (s.likes)
 	AND NOT outbox._has_read(l.cursor, e.era, e.xid, e.position)
 UNION ALL
-SELECT l.subscription, i.position, 'leased', (SELECT key FROM outbox.event WHERE position = i.position), i.n, NULL, coalesce(p.attempts, 0), p.failed_at, p.error
+SELECT l.subscription, i.position, 'leased', (SELECT key FROM outbox.event WHERE position = i.position), i.n, NULL,
+	coalesce(p.attempts, 0), p.failed_at, p.error
 FROM outbox.lease l CROSS JOIN unnest(l.positions, l.is_open) WITH ORDINALITY AS i (position, is_open, n)
 	LEFT JOIN outbox.parked p ON p.position = i.position AND p.subscription = l.subscription
 WHERE i.is_open

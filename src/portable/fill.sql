@@ -1,7 +1,7 @@
 -- Choosing a lane's next batch.  Nothing here writes, so peek() and wait() run the same code as a read.
 
--- A lane's leases that are still open, the keys that they hold, and whether any has expired.  Ask before _fill(): then an
--- event that is being handed back is seen either here or in its key's queue.
+-- A lane's leases that are still open, the keys that they hold, and whether any has expired.  Ask before _fill(): then
+-- an event that is being handed back is seen either here or in its key's queue.
 CREATE FUNCTION outbox._busy(c outbox.cursor, OUT leases uuid[], OUT keys bigint[], OUT has_expired boolean)
 STABLE LANGUAGE plpgsql AS $$
 DECLARE
@@ -27,8 +27,8 @@ CREATE FUNCTION outbox._last_in_queue(of_subscription int, of_key text) RETURNS 
 	ORDER BY rank DESC LIMIT 1;
 END;
 
--- Takes from the parked rows, then from late transactions, and then from above high_water.  That is each key's order too.
--- Unless with_own, it stops at an event of its own transaction.  Being STABLE, it has one snapshot throughout.
+-- Takes from the parked rows, then from late transactions, and then from above high_water.  That is each key's order
+-- too.  Unless with_own, it stops at an event of its own transaction.  Being STABLE, it has one snapshot throughout.
 CREATE FUNCTION outbox._fill(s outbox.subscription, c outbox.cursor, busy bigint[], max_events int, with_own boolean,
 	moment timestamptz, retry_room int DEFAULT NULL)
 RETURNS outbox._batch STABLE LANGUAGE plpgsql AS $$
@@ -39,6 +39,9 @@ DECLARE
 	started constant outbox.cursor := c;
 	own_xid constant xid8 := CASE WHEN NOT with_own THEN pg_current_xact_id_if_assigned() END;
 	taken bigint[] := ARRAY[]::bigint[];
+	ids uuid[];
+	keys bigint[];
+	has_parked boolean;
 	unparked bigint[] := ARRAY[]::bigint[];
 	to_park bigint[] := ARRAY[]::bigint[];
 	blocked bigint[] := busy;	-- keys whose arrivals must wait
@@ -61,12 +64,13 @@ BEGIN
 	-- While fresh events wait, retries get a quarter.
 	retry_room := coalesce(retry_room, CASE WHEN c.retry_debt > 0 THEN 0 ELSE (max_events - 1) / 4 + 1 END);
 
-	PERFORM FROM outbox.parked WHERE subscription = s.id AND lane = c.lane AND (failed_at IS NOT NULL) IN (true, false)
-		AND due_at <= moment LIMIT 1;
+	PERFORM FROM outbox.parked WHERE subscription = s.id AND lane = c.lane AND due_at IS NOT NULL LIMIT 1;
+	has_parked := FOUND;
 	<<parked>>
-	FOREACH is_retry IN ARRAY CASE WHEN FOUND THEN '{true,false}' ELSE '{}'::boolean[] END LOOP
+	FOREACH is_retry IN ARRAY CASE WHEN has_parked THEN '{true,false}' ELSE '{}'::boolean[] END LOOP
 		FOR e IN
-			SELECT q.position, outbox._key_id(q.key) AS key, q.rank, q.not_before, q.batch_limit, coalesce(v.size, 0) AS size, v.deliver_at,
+			SELECT q.position, outbox._key_id(q.key) AS key, q.rank, q.not_before, q.batch_limit,
+				coalesce(v.size, 0) AS size, v.deliver_at,
 				CASE WHEN q.rank IS NULL THEN (SELECT * FROM outbox._last_in_queue(s.id, q.key)) END AS last_in_queue
 			FROM (
 				SELECT * FROM outbox.parked p
@@ -80,11 +84,14 @@ BEGIN
 				UNION ALL
 				(SELECT * FROM outbox.parked WHERE key = front.key AND subscription = s.id AND rank >= front.rank
 				 ORDER BY rank LIMIT max_events)
-			) q LEFT JOIN LATERAL (SELECT size, deliver_at FROM outbox.event WHERE position = q.position LIMIT 1) v ON true
+			) q LEFT JOIN LATERAL (SELECT size, deliver_at FROM outbox.event WHERE position = q.position LIMIT 1) v
+				ON true
 		LOOP
 			IF e.not_before > moment OR e.key = not_due_key AND e.rank IS NOT NULL THEN
 				not_due_key := e.key;
-			ELSIF e.rank IS NULL AND (e.key = ANY (blocked) OR e.last_in_queue IS NOT NULL AND e.last_in_queue <> ALL (unparked)) THEN
+			ELSIF e.rank IS NULL
+				AND (e.key = ANY (blocked) OR e.last_in_queue IS NOT NULL AND e.last_in_queue <> ALL (unparked))
+			THEN
 				to_park := to_park || e.position;
 				blocked := CASE WHEN e.key = ANY (blocked) THEN blocked ELSE blocked || e.key END;
 				is_long := cardinality(to_park) >= long_stretch;
@@ -125,7 +132,8 @@ BEGIN
 				c := outbox._with_snapshot(c, log.era);
 				has_new_snapshot := true;
 			ELSE
-				-- After a restore, first finish the old era, all of which is in view.  Then begin the new with nothing seen.
+				-- After a restore, first finish the old era, all of which is in view.  Then begin the new with nothing
+				-- seen.
 				c.unseen := '{}';
 				c.unseen_from := CASE WHEN late.events > 0 THEN xid8 '9223372036854775807' ELSE '0' END;
 				c.era := CASE WHEN late.events > 0 THEN c.era ELSE log.era END;
@@ -139,18 +147,21 @@ BEGIN
 		asked := room + cardinality(to_park)::bigint;
 		read_to := NULL;
 		FOR e IN
-			SELECT position, size, deliver_at, xid = own_xid AND era = log.era AS is_own,
-				outbox._key_id(key) IN (SELECT unnest(blocked)) OR (
-					SELECT last NOT IN (SELECT unnest(unparked)) FROM outbox._last_in_queue(s.id, a.key) AS last) AS must_wait
+			SELECT position, id, outbox._key_id(key) AS key, size, deliver_at,
+				xid = own_xid AND era = log.era AS is_own,
+				blocked <> '{}' AND outbox._key_id(key) IN (SELECT unnest(blocked)) OR has_parked AND (
+					SELECT last NOT IN (SELECT unnest(unparked))
+					FROM outbox._last_in_queue(s.id, a.key) AS last) AS must_wait
 			FROM (
 				(SELECT t.* FROM unnest(c.late) AS late_xid, LATERAL (
-					SELECT position, key, size, deliver_at, xid, era FROM outbox.event
-					WHERE era = c.era AND xid >= late_xid AND xid <= late_xid AND position > c.late_read AND position <= c.high_water
+					SELECT position, id, key, size, deliver_at, xid, era FROM outbox.event
+					WHERE era = c.era AND xid >= late_xid AND xid <= late_xid AND position > c.late_read
+						AND position <= c.high_water
 						AND key_hash % s.lanes = c.lane AND outbox._subject(topic) LIKE ANY (s.likes)
 					ORDER BY xid, position LIMIT asked) t
 				 WHERE c.late <> '{}' ORDER BY position LIMIT asked)
 				UNION ALL
-				(SELECT position, key, size, deliver_at, xid, era FROM outbox.event
+				(SELECT position, id, key, size, deliver_at, xid, era FROM outbox.event
 				 WHERE c.late = '{}' AND position > c.high_water AND position <= log.reach
 					AND key_hash % s.lanes = c.lane AND outbox._subject(topic) LIKE ANY (s.likes)
 				 ORDER BY position LIMIT asked)
@@ -163,6 +174,8 @@ BEGIN
 				to_park := to_park || e.position;
 			ELSE
 				taken := taken || e.position;
+				ids := ids || e.id;
+				keys := keys || e.key;
 				room := room - 1;
 				bytes := bytes + e.size;
 				has_delayed := has_delayed OR e.deliver_at IS NOT NULL;
@@ -188,7 +201,7 @@ BEGIN
 	END IF;
 	c.retry_debt := CASE WHEN retry_room <= (max_events - 1) / 4 + 1 AND room = 0
 		THEN greatest(c.retry_debt + 4 * retries - cardinality(taken), 0) ELSE 0 END;
-	RETURN (c, taken, unparked, to_park, narrowed_to, has_delayed,
+	RETURN (c, taken, ids, keys, unparked, to_park, narrowed_to, has_delayed,
 		is_long OR cardinality(to_park) >= long_stretch OR c.high_water - started.high_water >= long_stretch);
 END $$;
 
@@ -199,5 +212,6 @@ BEGIN
 		SELECT i.position
 		FROM unnest(positions) WITH ORDINALITY AS i (position, n),
 			LATERAL (SELECT key FROM outbox.event WHERE position = i.position LIMIT 1) e
-		ORDER BY CASE WHEN e.key IS NULL THEN i.position ELSE max(i.position) OVER (PARTITION BY e.key ORDER BY i.n) END, i.n);
+		ORDER BY CASE WHEN e.key IS NULL THEN i.position
+			ELSE max(i.position) OVER (PARTITION BY e.key ORDER BY i.n) END, i.n);
 END $$;

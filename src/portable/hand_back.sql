@@ -5,7 +5,8 @@ CREATE FUNCTION outbox._named_with_their_keys(l outbox.lease, named uuid[])
 RETURNS TABLE (n bigint, "position" bigint, id uuid, key bigint, is_named boolean) IMMUTABLE BEGIN ATOMIC
 	WITH item AS (
 		SELECT i.n, i.position, i.id, i.key, i.id IN (SELECT unnest(named)) AS is_named
-		FROM (SELECT generate_subscripts(l.is_open, 1), unnest(l.positions), unnest(l.ids), unnest(l.keys), unnest(l.is_open))
+		FROM (SELECT generate_subscripts(l.is_open, 1), unnest(l.positions), unnest(l.ids), unnest(l.keys),
+			unnest(l.is_open))
 			AS i (n, position, id, key, is_open)
 		WHERE i.is_open)
 	SELECT * FROM item WHERE item.is_named OR item.key IN (SELECT i.key FROM item i WHERE i.is_named);
@@ -53,7 +54,8 @@ BEGIN
 			FROM outbox._named_with_their_keys(l, ids) u
 		) i LEFT JOIN LATERAL (SELECT * FROM outbox.event e WHERE e.position = i.position LIMIT 1) e ON true
 		LEFT JOIN LATERAL (
-			SELECT p.position, p.rank FROM outbox.parked p WHERE p.key = e.key AND p.subscription = s.id AND p.rank IS NOT NULL
+			SELECT p.position, p.rank FROM outbox.parked p
+			WHERE p.key = e.key AND p.subscription = s.id AND p.rank IS NOT NULL
 			ORDER BY p.rank LIMIT 1) front ON true
 		WHERE i.is_named OR i.follows ORDER BY i.n
 	LOOP
@@ -78,7 +80,8 @@ BEGIN
 			old.attempts := least(old.attempts + failed::int, 1000000000);
 			old.not_before := CASE
 				WHEN given_up_at IS NOT NULL OR failed AND old.attempts >= s.max_attempts AND NOT spared THEN 'infinity'
-				ELSE moment + coalesce(delay, make_interval(secs => (1 - random() / 5) * least(extract(epoch FROM s.max_backoff),
+				ELSE moment + coalesce(delay,
+					make_interval(secs => (1 - random() / 5) * least(extract(epoch FROM s.max_backoff),
 					extract(epoch FROM s.backoff) * 2 ^ least(old.attempts - 1, 60)))) END;
 		END IF;
 		IF item.key IS NULL OR old.not_before = 'infinity' AND NOT s.dead_holds_key THEN
@@ -86,7 +89,8 @@ BEGIN
 		END IF;
 		INSERT INTO outbox.parked
 		VALUES (item.position, s.id, item.key_hash % s.lanes, item.rank, old.not_before,
-			CASE WHEN item.rank IS NULL THEN old.not_before END, old.attempts, batch_limit, old.failed_at, old.first_failed_at,
+			CASE WHEN item.rank IS NULL THEN old.not_before END, old.attempts, batch_limit, old.failed_at,
+				old.first_failed_at,
 			CASE WHEN NOT item.is_named THEN l.delivery_id END, item.key, old.error);
 		keys := keys || item.key;
 	END LOOP;
@@ -95,8 +99,8 @@ BEGIN
 	RETURN returned;
 END $$;
 
--- Ends a lease whose time is up.  Nobody knows which event killed the worker, or if any did.  So the batch comes again in
--- halves, then one event at a time, and only an event that was alone can die.
+-- Ends a lease whose time is up.  Nobody knows which event killed the worker, or if any did.  So the batch comes again
+-- in halves, then one event at a time, and only an event that was alone can die.
 CREATE FUNCTION outbox._expire(l outbox.lease) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	open_count constant int := cardinality(array_remove(l.is_open, false));
@@ -113,6 +117,7 @@ BEGIN
 	SELECT l.batch_limit IS NULL AND s.max_attempts >= 3 + (SELECT coalesce(max(attempts), 0) FROM outbox.parked
 		WHERE subscription = s.id AND position = ANY (l.positions) AND not_before IS NULL)
 	INTO may_halve FROM outbox.subscription s WHERE s.id = l.subscription;
-	PERFORM outbox._hand_back(l, l.ids, true, 'the lease expired', CASE WHEN l.batch_limit = 1 THEN NULL ELSE interval '0' END,
+	PERFORM outbox._hand_back(l, l.ids, true, 'the lease expired', CASE WHEN l.batch_limit = 1 THEN NULL
+		ELSE interval '0' END,
 		CASE WHEN may_halve THEN (open_count + 1) / 2 ELSE 1 END, spared => open_count > 1);
 END $$;

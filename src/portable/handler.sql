@@ -1,8 +1,8 @@
 -- Finding and calling a function that a user names.  Both run as the caller, and on the caller's search_path.
 
--- Returns the query that calls the handler with $1.  For a NULL result_type any will do, and the query gives JSON's false
--- if the handler does.
-CREATE FUNCTION outbox._handler_call(callers_path text, handler text, argument_type regtype, result_type regtype)
+-- Returns the query that calls the handler with $1.  For a NULL result_type any will do, and the query gives JSON's
+-- false if the handler does.
+CREATE FUNCTION outbox._handler_call(callers_path text, handler text, argument_type text, result_type regtype)
 RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	parts text[];
@@ -19,7 +19,8 @@ BEGIN
 			MESSAGE = format('handler %s is not the name of a function', outbox._quoted(handler));
 	END IF;
 	parts := parse_ident(handler);
-	signature := format('%s%I(%s)', quote_ident(parts[cardinality(parts) - 1]) || '.', parts[cardinality(parts)], argument_type);
+	signature := format('%s%I(%s)', quote_ident(parts[cardinality(parts) - 1]) || '.', parts[cardinality(parts)],
+		argument_type);
 
 	PERFORM set_config('search_path', callers_path, true);
 	found_id := pg_catalog.to_regprocedure(signature);
@@ -28,10 +29,12 @@ BEGIN
 	SELECT * INTO function FROM pg_proc WHERE oid = found_id;
 	IF NOT FOUND THEN
 		RAISE undefined_object USING MESSAGE = format('handler %s does not exist', outbox._quoted(handler)),
-			HINT = format('Name a function, as name or schema.name, whose one argument is of type %s.', argument_type);
+			HINT = format('Name a function, as name or schema.name, whose one argument is of type %s.',
+				argument_type::regtype);
 	ELSIF function.prokind <> 'f' OR function.proretset OR function.prorettype <> result_type THEN
 		RAISE invalid_parameter_value USING MESSAGE = outbox._quoted(handler) || ' cannot be a handler',
-			HINT = format('A handler is a plain function that returns one %s.', coalesce(result_type::text, 'value or void'));
+			HINT = format('A handler is a plain function that returns one %s.',
+				coalesce(result_type::text, 'value or void'));
 	ELSIF NOT has_function_privilege(found_id, 'EXECUTE') THEN
 		RAISE insufficient_privilege USING MESSAGE = 'permission denied for function ' || function.proname;
 	END IF;

@@ -8,7 +8,8 @@ FROM outbox.maintenance_heartbeat
 UNION ALL
 SELECT 'maintenance_steps', count(*) = 0,
 	coalesce(string_agg(format('task "%s" has failed since %s with SQLSTATE %s', step, since, sqlstate) ||
-		CASE WHEN (SELECT outbox._sees_payloads()) THEN ': ' || message ELSE '' END, '; ' ORDER BY step), 'no task is failing'),
+		CASE WHEN (SELECT outbox._sees_payloads()) THEN ': ' || message ELSE '' END, '; ' ORDER BY step),
+			'no task is failing'),
 	'Remove the cause; the server log has the whole error. The task is tried again by itself.'
 FROM outbox.maintenance_failure
 UNION ALL
@@ -29,7 +30,14 @@ FROM (
 	UNION ALL
 	SELECT 'prepared transaction ' || to_json(gid), prepared FROM pg_prepared_xacts WHERE database = current_database()
 ) AS open (holder, since)
-WHERE since < clock_timestamp() - coalesce(nullif(current_setting('outbox.old_snapshot_warning', true), ''), '1h')::interval;
+WHERE since < clock_timestamp() - coalesce(nullif(current_setting('outbox.old_snapshot_warning', true), ''),
+	'1h')::interval;
+
+CREATE FUNCTION outbox._last_given_position(caller outbox._caller)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	RETURN CASE WHEN outbox._require(caller, 'monitor') THEN pg_sequence_last_value('outbox.event_position') END;
+END $$;
 
 CREATE VIEW outbox._sequence_health (name, ok, detail, hint) AS
 SELECT 'event_sequence', problem IS NULL,
@@ -39,7 +47,7 @@ SELECT 'event_sequence', problem IS NULL,
 FROM (
 	SELECT CASE WHEN seqcache <> 1 OR seqincrement <> 1 OR seqcycle THEN 'It does not count up by one, without a cache.'
 		WHEN greatest((SELECT max(position) FROM outbox.event), (SELECT max(high_water) FROM outbox.cursor))
-			> coalesce(pg_sequence_last_value(seqrelid), 0) THEN 'It is behind the log.' END
+			> coalesce(outbox._last_given_position(current_user), 0) THEN 'It is behind the log.' END
 	FROM pg_sequence WHERE seqrelid = 'outbox.event_position'::regclass
 ) AS sequence (problem);
 

@@ -1,8 +1,9 @@
 -- Events that take effect once.
 --
--- In "UPDATE ... WHERE outbox.receive(...)" the call is made for each row, and only the first would get true.  SQL cannot
--- change that, so a key that the same statement has received is refused.  receive() is inlined into that statement.  Its
--- STABLE half therefore has the statement's snapshot, which does not see what the statement has written.
+-- In "UPDATE ... WHERE outbox.receive(...)" the call is made for each row, and only the first would get true.  SQL
+-- cannot change that, so a key that the same statement has received is refused.  receive() is inlined into that
+-- statement.  Its STABLE half therefore has the statement's snapshot, which does not see what the statement has
+-- written.
 
 CREATE FUNCTION outbox._look_for_receipt(caller outbox._caller, consumer text, event_id text)
 RETURNS outbox._receipt STABLE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -29,7 +30,8 @@ BEGIN
 		RETURN false;
 	END IF;
 
-	PERFORM FROM outbox.idempotency_key WHERE key = event_id AND scope = consumer AND xid = pg_current_xact_id_if_assigned();
+	PERFORM FROM outbox.idempotency_key
+	WHERE key = event_id AND scope = consumer AND xid = pg_current_xact_id_if_assigned();
 	IF FOUND THEN
 		RAISE feature_not_supported USING
 			MESSAGE = format('this statement has already received %s', outbox._key_name(consumer, event_id)),

@@ -73,7 +73,7 @@ CREATE FUNCTION outbox._portable_version() RETURNS text STABLE RETURN '@VERSION@
 @include portable/purge.sql
 @include portable/maintain.sql
 @include portable/testing.sql
-@object core/views.sql grants interventions
+@object core/views.sql interventions
 @object events/views.sql events _events_health
 @object idempotency/views.sql open_claims retentions keys _idempotency_health
 @include portable/views.sql

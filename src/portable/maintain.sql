@@ -14,7 +14,8 @@ BEGIN
 		END IF;
 	WHEN 'lost leases' THEN
 		DELETE FROM outbox.lost_lease WHERE delivery_id = ANY (ARRAY(
-			SELECT delivery_id FROM outbox.lost_lease WHERE lost_at < now() - interval '7 days' LIMIT 1000 FOR UPDATE SKIP LOCKED));
+			SELECT delivery_id FROM outbox.lost_lease WHERE lost_at < now() - interval '7 days' LIMIT 1000
+				FOR UPDATE SKIP LOCKED));
 		has_more := FOUND;
 	ELSE
 		has_more := outbox._sweep(task);
@@ -47,7 +48,8 @@ BEGIN
 	END IF;
 
 	PERFORM outbox._require_read_committed('maintain');
-	IF outbox._run_task(due[1]) AND clock_timestamp() < (CASE WHEN duration > '0' THEN deadline ELSE began + interval '30 s' END) THEN
+	IF outbox._run_task(due[1])
+		AND clock_timestamp() < (CASE WHEN duration > '0' THEN deadline ELSE began + interval '30 s' END) THEN
 		RETURN due[2:] || due[1];
 	END IF;
 	RETURN due[2:];

@@ -1,11 +1,13 @@
 -- Operator commands that mend, withdraw or erase events.
 
--- The events that have these ids.  One that is no default id, or that a publisher has used again, takes a pass over the log.
+-- The events that have these ids.  One that is no default id, or that a publisher has used again, takes a pass over the
+-- log.
 CREATE FUNCTION outbox._positions_of(ids uuid[]) RETURNS bigint[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
 	IF EXISTS (
 		SELECT FROM unnest(ids) id WHERE NOT EXISTS (SELECT FROM outbox._event_with_default_id(id))
-			OR EXISTS (SELECT FROM outbox.idempotency_key WHERE key BETWEEN id::text AND id || '!' AND scope = 'outbox.import'))
+			OR EXISTS (SELECT FROM outbox.idempotency_key
+				WHERE key BETWEEN id::text AND id || '!' AND scope = 'outbox.import'))
 	THEN
 		RETURN ARRAY(SELECT position FROM outbox.event WHERE id IN (SELECT unnest(ids)));
 	END IF;
@@ -25,7 +27,8 @@ BEGIN
 	RETURN positions;
 END $$;
 
--- Ends the expired leases that have any of these events, and refuses a live one.  The caller has locked the subscription.
+-- Ends the expired leases that have any of these events, and refuses a live one.  The caller has locked the
+-- subscription.
 CREATE FUNCTION outbox._require_not_leased(s outbox.subscription, wanted bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	l outbox.lease;
@@ -35,7 +38,8 @@ BEGIN
 			SELECT FROM unnest(positions, is_open) AS i (position, is_open) WHERE i.is_open AND position = ANY (wanted))
 	LOOP
 		IF l.lease_until > clock_timestamp() THEN
-			RAISE SQLSTATE 'OB006' USING MESSAGE = format('the event is leased in subscription %s', outbox._quoted(s.name)),
+			RAISE SQLSTATE 'OB006' USING MESSAGE = format('the event is leased in subscription %s',
+				outbox._quoted(s.name)),
 				DETAIL = format('The lease ends at %s.', l.lease_until),
 				HINT = 'Pause the subscription, and wait until its worker has answered or the lease has ended.';
 		END IF;
@@ -44,7 +48,8 @@ BEGIN
 END $$;
 
 -- Serves redrive() and discard().  Without has_ids it acts on all dead letters.
-CREATE FUNCTION outbox._mend(caller outbox._caller, function text, name text, has_ids boolean, ids uuid[], force boolean)
+CREATE FUNCTION outbox._mend(caller outbox._caller, function text, name text, has_ids boolean, ids uuid[],
+	force boolean)
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	s outbox.subscription;
@@ -58,7 +63,8 @@ BEGIN
 	s := outbox._exclude_workers(name);
 
 	IF ids IS NULL THEN
-		chosen := ARRAY(SELECT position FROM outbox.parked WHERE subscription = s.id AND failed_at IS NOT NULL AND not_before = 'infinity');
+		chosen := ARRAY(SELECT position FROM outbox.parked
+			WHERE subscription = s.id AND failed_at IS NOT NULL AND not_before = 'infinity');
 	ELSIF function = 'redrive' THEN
 		chosen := outbox._require_events(ids);
 		chosen := ARRAY(SELECT position FROM outbox.parked
@@ -67,7 +73,8 @@ BEGIN
 		chosen := outbox._require_events(ids);
 		PERFORM outbox._require_not_leased(s, chosen);
 		PERFORM outbox._catch_up(s, max(position))
-		FROM outbox._owed WHERE subscription = s.id AND place = 'unread' AND position = ANY (chosen) HAVING count(*) > 0;
+		FROM outbox._owed WHERE subscription = s.id AND place = 'unread'
+			AND position = ANY (chosen) HAVING count(*) > 0;
 		chosen := ARRAY(SELECT position FROM outbox.parked WHERE subscription = s.id AND position = ANY (chosen));
 	END IF;
 	IF chosen = '{}' THEN
@@ -78,7 +85,8 @@ BEGIN
 		PERFORM outbox._unpark(s.id, chosen);
 	ELSE
 		-- A failed attempt may have had its effect, and a consumer remembers that only for the default key retention.
-		SELECT min(first_failed_at) INTO too_old FROM outbox.parked WHERE subscription = s.id AND position = ANY (chosen);
+		SELECT min(first_failed_at) INTO too_old FROM outbox.parked
+		WHERE subscription = s.id AND position = ANY (chosen);
 		IF NOT force AND too_old < clock_timestamp() - outbox._key_retention('*') THEN
 			RAISE SQLSTATE 'OB003' USING MESSAGE = 'an event could take effect twice',
 				DETAIL = format('It first failed at %s, and consumers remember an id only for the default key retention.', too_old),
@@ -96,7 +104,8 @@ BEGIN
 		PERFORM outbox._mark_fronts(s.id, keys);
 	END IF;
 
-	PERFORM outbox._record(caller, function, name, NULL, CASE WHEN ids IS NULL THEN 'all dead letters: ' || cardinality(chosen)
+	PERFORM outbox._record(caller, function, name, NULL, CASE
+		WHEN ids IS NULL THEN 'all dead letters: ' || cardinality(chosen)
 		ELSE (SELECT 'ids ' || string_agg(id::text, ' ') FROM outbox.event WHERE position = ANY (chosen)) END);
 	RETURN cardinality(chosen);
 END $$;
@@ -119,13 +128,15 @@ DECLARE
 BEGIN
 	FOR reader IN
 		SELECT name FROM outbox.subscription s
-		WHERE EXISTS (SELECT FROM outbox._owed WHERE subscription = s.id AND position = ANY (positions) OFFSET 0) ORDER BY id
+		WHERE EXISTS (SELECT FROM outbox._owed WHERE subscription = s.id AND position = ANY (positions) OFFSET 0)
+		ORDER BY id
 	LOOP
 		RETURN NEXT outbox._exclude_workers(reader);
 	END LOOP;
 END $$;
 
-CREATE FUNCTION outbox._amend(caller outbox._caller, function text, event_id uuid, new_payload jsonb, new_bytes bytea, reason text)
+CREATE FUNCTION outbox._amend(caller outbox._caller, function text, event_id uuid, new_payload jsonb, new_bytes bytea,
+	reason text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	new_size int;
@@ -171,11 +182,17 @@ BEGIN
 
 	FOR e IN
 		SELECT position, id, topic, deliver_at FROM outbox.event
-		WHERE deliver_at > statement_timestamp() AND (id = event_id OR key = of_key AND topic = of_topic) ORDER BY position FOR UPDATE
+		WHERE position = ANY (ARRAY(
+			SELECT position FROM outbox.event WHERE by_id AND deliver_at > statement_timestamp() AND id = event_id
+			UNION ALL
+			SELECT position FROM outbox.event
+			WHERE key = of_key AND deliver_at > statement_timestamp() AND topic = of_topic))
+		ORDER BY position FOR UPDATE
 	LOOP
 		CONTINUE WHEN outbox._require(caller, 'publish', e.topic) AND e.deliver_at <= clock_timestamp();
 		DELETE FROM outbox.event WHERE position = e.position;
-		DELETE FROM outbox.parked WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox.parked WHERE position = e.position FOR UPDATE SKIP LOCKED));
+		DELETE FROM outbox.parked
+		WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox.parked WHERE position = e.position FOR UPDATE SKIP LOCKED));
 		DELETE FROM outbox.idempotency_key
 		WHERE scope = 'outbox.import' AND key IN (e.id::text, e.id || ' ' || e.topic) AND result = to_jsonb(e.topic);
 		withdrawn := withdrawn + 1;
@@ -196,7 +213,12 @@ DECLARE
 	positions bigint[];
 	erased bigint;
 BEGIN
-	PERFORM outbox._text(topics, 'topics'), outbox._text(of_key, 'key', 1024), outbox._reason(reason),
+	-- subscribe() takes its topics as an array.  Written so here, they would match nothing, and the data would stay.
+	IF outbox._text(topics, 'topics') LIKE '{%}' THEN
+		RAISE invalid_parameter_value USING MESSAGE = 'topics must be one pattern, not an array',
+			HINT = 'Leave out the braces, as in ''users.*'', and make one call for each pattern.';
+	END IF;
+	PERFORM outbox._text(of_key, 'key', 1024), outbox._reason(reason),
 		outbox._require(caller, 'admin', writer => 'erase_events'), outbox._require_read_committed('erase_events');
 
 	-- A seek or a new subscription could make the events owed again meanwhile.

@@ -1,11 +1,12 @@
 -- Events that a cursor has passed and that are still owed.
 --
--- Each key has a queue, ordered by rank.  A read appends to it with ranks above zero, under the lane's lock.  The one lease
--- that holds the key hands events back in front with ranks below zero, under the lease's lock.  So the two never clash.
+-- Each key has a queue, ordered by rank.  A read appends to it with ranks above zero, under the lane's lock.  The one
+-- lease that holds the key hands events back in front with ranks below zero, under the lease's lock.  So the two never
+-- clash.
 --
 -- Only the front of a queue has a due_at, so a read finds the keys that can go on and never scans those that are held.
--- After a race a second row may have one too, which reads pass over.  A row that holds nothing back has no rank: an event
--- with no key, one whose deliver_at has not come, and a dead letter that lets its key go on.
+-- After a race a second row may have one too, which reads pass over.  A row that holds nothing back has no rank: an
+-- event with no key, one whose deliver_at has not come, and a dead letter that lets its key go on.
 
 -- Gives the front of each of these keys' queues its due_at.
 CREATE FUNCTION outbox._mark_fronts(of_subscription int, keys text[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -18,7 +19,8 @@ BEGIN
 END $$;
 
 -- Parks events in the order given, each at the back of its key's queue.  The caller has locked their lanes.
-CREATE FUNCTION outbox._park(s outbox.subscription, positions bigint[], moment timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION outbox._park(s outbox.subscription, positions bigint[], moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
 	keys text[];
 BEGIN
@@ -43,7 +45,8 @@ CREATE FUNCTION outbox._unpark(of_subscription int, positions bigint[]) RETURNS 
 DECLARE
 	keys text[];
 BEGIN
-	WITH removed AS (DELETE FROM outbox.parked WHERE subscription = of_subscription AND position = ANY (positions) RETURNING key)
+	WITH removed AS (DELETE FROM outbox.parked
+		WHERE subscription = of_subscription AND position = ANY (positions) RETURNING key)
 	SELECT array_agg(key) INTO keys FROM removed;
 	PERFORM outbox._mark_fronts(of_subscription, keys);
 END $$;

@@ -1,6 +1,7 @@
 -- Running a handler for each event of a batch.  All of this runs as the caller, on top of a lease.
 
--- Whether an event is still open, which it is not if its handler has answered it or an earlier one of its key has failed.
+-- Whether an event is still open, which it is not if its handler has answered it or an earlier one of its key has
+-- failed.
 CREATE FUNCTION outbox._is_open(caller outbox._caller, delivery uuid, event_id uuid)
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -25,7 +26,8 @@ EXCEPTION WHEN SQLSTATE 'OBUND' THEN
 END $$;
 
 -- Gives each open event a subtransaction, and nacks those that fail.
-CREATE FUNCTION outbox._handle_batch(callers_path text, handler text, call text, batch outbox.message[], checks_each boolean)
+CREATE FUNCTION outbox._handle_batch(callers_path text, handler text, call text, batch outbox.message[],
+	checks_each boolean)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	m outbox.message;
@@ -37,7 +39,8 @@ BEGIN
 		BEGIN
 			IF outbox._run_handler(callers_path, call, m) = 'false' THEN
 				RAISE data_exception USING
-					MESSAGE = format('handler %s returned false, which does not count as success', outbox._quoted(handler));
+					MESSAGE = format('handler %s returned false, which does not count as success',
+						outbox._quoted(handler));
 			ELSIF checks_each THEN
 				PERFORM outbox._try_constraints();
 			END IF;
@@ -55,7 +58,8 @@ END $$;
 CREATE FUNCTION outbox._process(callers_path text, subscription text, handler text, max_events int)
 RETURNS int LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	batch constant outbox.message[] := ARRAY(SELECT m FROM outbox._take(current_user, 'process', subscription, max_events, NULL) m);
+	batch constant outbox.message[] := ARRAY(SELECT m
+		FROM outbox._take(current_user, 'process', subscription, max_events, NULL) m);
 	call constant text := outbox._handler_call(callers_path, handler, 'outbox.message', NULL);
 	outer_calls constant text := coalesce(current_setting('outbox.processing', true), '');
 	is_handled boolean := false;

@@ -1,7 +1,7 @@
 -- Deleting old keys and events.
 --
--- An index by age would add to the cost of every write.  So a sweep goes through each table, a piece in each transaction.
--- The caller has locked the table's horizon, and runs at READ COMMITTED.
+-- An index by age would add to the cost of every write.  So a sweep goes through each table, a piece in each
+-- transaction.  The caller has locked the table's horizon, and runs at READ COMMITTED.
 
 -- Deletes the expired keys in 128 blocks.  Returns the next block, or NULL at the end.
 CREATE FUNCTION outbox._purge_keys(block bigint) RETURNS bigint LANGUAGE plpgsql AS $$
@@ -12,7 +12,8 @@ BEGIN
 	WITH purged AS (
 		DELETE FROM outbox.idempotency_key WHERE ctid = ANY (ARRAY(
 			SELECT k.ctid FROM outbox.idempotency_key k LEFT JOIN outbox.retention r USING (scope)
-			WHERE k.ctid >= format('(%s,0)', block)::tid AND k.ctid < format('(%s,0)', block + 128)::tid AND k.completed_at IS NOT NULL
+			WHERE k.ctid >= format('(%s,0)', block)::tid AND k.ctid < format('(%s,0)', block + 128)::tid
+				AND k.completed_at IS NOT NULL
 				AND greatest(k.completed_at, k.issued_at) + outbox._span(coalesce(r.keep, default_keep)) <= moment
 			FOR UPDATE OF k SKIP LOCKED))
 		RETURNING scope, issued_at)
@@ -30,12 +31,13 @@ RETURN CASE
 	WHEN EXISTS (SELECT FROM outbox.subscription s WHERE outbox._subject(topic) LIKE ANY (s.likes))
 		OR EXISTS (SELECT FROM outbox.topic_retention r WHERE outbox._matches(r.topics, topic))
 	THEN 9223372036854775807
-	ELSE (SELECT coalesce(max(f.last_position), 0) FROM outbox.former_subscription f WHERE outbox._subject(topic) LIKE ANY (f.likes))
+	ELSE (SELECT coalesce(max(f.last_position), 0) FROM outbox.former_subscription f
+		WHERE outbox._subject(topic) LIKE ANY (f.likes))
 END;
 
--- Deletes what has expired and is not owed, of 10,000 events.  Returns the last position looked at, or NULL once the events
--- are too young for any retention.  An event moves between the places where it is owed within one transaction, so this one
--- statement finds it in one of them.
+-- Deletes what has expired and is not owed, of 10,000 events.  Returns the last position looked at, or NULL once the
+-- events are too young for any retention.  An event moves between the places where it is owed within one transaction,
+-- so this one statement finds it in one of them.
 CREATE FUNCTION outbox._purge_events(after bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
 	moment constant timestamptz := clock_timestamp();
@@ -87,7 +89,8 @@ BEGIN
 		RETURN false;
 	END IF;
 	BEGIN
-		EXECUTE format('LOCK outbox.%I IN EXCLUSIVE MODE NOWAIT', CASE of_task WHEN 'keys' THEN 'horizon' ELSE 'topic_horizon' END);
+		EXECUTE format('LOCK outbox.%I IN EXCLUSIVE MODE NOWAIT', CASE of_task WHEN 'keys' THEN 'horizon'
+			ELSE 'topic_horizon' END);
 	EXCEPTION WHEN lock_not_available THEN
 		RETURN false;
 	END;

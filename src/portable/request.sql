@@ -1,6 +1,7 @@
 -- The life of an idempotency key: claimed, perhaps leased, and completed.
 --
--- Every claim writes its row at once.  The primary key then makes a second request wait for the first one's transaction.
+-- Every claim writes its row at once.  The primary key then makes a second request wait for the first one's
+-- transaction.
 
 CREATE FUNCTION outbox._key_name(scope text, key text) RETURNS text STABLE
 RETURN format('key %s in scope %s', outbox._quoted(key), outbox._quoted(scope));
@@ -12,7 +13,8 @@ BEGIN
 	WHERE key = NEW.key AND scope = NEW.scope AND completed_at IS NULL AND lease_until IS NULL;
 	IF FOUND THEN
 		RAISE SQLSTATE 'OB004' USING
-			MESSAGE = 'outbox.claim() was not followed by outbox.complete() for ' || outbox._key_name(NEW.scope, NEW.key),
+			MESSAGE = 'outbox.claim() was not followed by outbox.complete() for '
+				|| outbox._key_name(NEW.scope, NEW.key),
 			DETAIL = 'The transaction is rolled back.',
 			HINT = 'Call outbox.claim(), do the work and call outbox.complete() in one transaction: '
 				'with autocommit on, send BEGIN first.';
@@ -22,8 +24,8 @@ END $$;
 
 DO $$
 BEGIN
-	CREATE CONSTRAINT TRIGGER claim_is_completed AFTER INSERT OR UPDATE ON outbox.idempotency_key INITIALLY DEFERRED
-		FOR EACH ROW WHEN (NEW.completed_at IS NULL AND NEW.lease_until IS NULL)
+	CREATE CONSTRAINT TRIGGER claim_is_completed AFTER INSERT OR UPDATE OF attempt ON outbox.idempotency_key
+		INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.completed_at IS NULL AND NEW.lease_until IS NULL)
 		EXECUTE FUNCTION outbox._require_completed();
 	ALTER TABLE outbox.idempotency_key ENABLE ALWAYS TRIGGER claim_is_completed;
 EXCEPTION WHEN duplicate_object THEN
@@ -49,7 +51,8 @@ BEGIN
 	RETURN value;
 END $$;
 
--- Refuses an unknown key that may have been purged.  The horizon commits with the purge, so ask after inserting the key.
+-- Refuses an unknown key that may have been purged.  The horizon commits with the purge, so ask after inserting the
+-- key.
 CREATE FUNCTION outbox._check_horizon(scope text, key text, issued_at timestamptz) RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
@@ -64,14 +67,16 @@ BEGIN
 	END IF;
 	IF EXISTS (SELECT FROM outbox.horizon h WHERE h.scope = scope AND h.issued_at >= issued_at) THEN
 		RAISE SQLSTATE 'OB003' USING
-			MESSAGE = format('key %s is older than the retention window of scope %s', outbox._quoted(key), outbox._quoted(scope)),
+			MESSAGE = format('key %s is older than the retention window of scope %s', outbox._quoted(key),
+				outbox._quoted(scope)),
 			DETAIL = 'Keys issued as late as this one have been purged, so it may be a repeat.',
 			HINT = 'Find out whether it took effect before sending it as a new request. outbox.set_retention() keeps keys longer.';
 	END IF;
 END $$;
 
--- Begins the key's next attempt, or gives the result of a completed one.  The attempt is completed at once if "completes",
--- and otherwise leased if there is a lease.  Only a repeat's expires_at is set: to the time from which its retention counts.
+-- Begins the key's next attempt, or gives the result of a completed one.  The attempt is completed at once if
+-- "completes", and otherwise leased if there is a lease.  Only a repeat's expires_at is set: to the time from which its
+-- retention counts.
 CREATE FUNCTION outbox._begin_attempt(scope text, key text, params jsonb, issued_at timestamptz, lease interval,
 	completes boolean)
 RETURNS outbox.claim_result LANGUAGE plpgsql AS $$
@@ -82,10 +87,13 @@ DECLARE
 BEGIN
 	LOOP
 		-- A key that the snapshot sees stands, even while it is being purged.
-		INSERT INTO outbox.idempotency_key (completed_at, issued_at, created_at, lease_until, xid, attempt, scope, key, digest,
+		INSERT INTO outbox.idempotency_key (completed_at, issued_at, created_at, lease_until, xid, attempt, scope, key,
+			digest,
 			params)
-		SELECT CASE WHEN completes THEN clock_timestamp() END, issued_at, CASE WHEN lease IS NOT NULL THEN clock_timestamp() END,
-			clock_timestamp() + lease, pg_current_xact_id(), 1, scope, key, digest, CASE WHEN lease IS NOT NULL THEN params END
+		SELECT CASE WHEN completes THEN clock_timestamp() END, issued_at, CASE
+			WHEN lease IS NOT NULL THEN clock_timestamp() END,
+			clock_timestamp() + lease, pg_current_xact_id(), 1, scope, key, digest, CASE
+				WHEN lease IS NOT NULL THEN params END
 		WHERE NOT EXISTS (SELECT FROM outbox.idempotency_key k WHERE k.key = key AND k.scope = scope)
 		ON CONFLICT DO NOTHING;
 		IF FOUND THEN
@@ -130,7 +138,8 @@ EXCEPTION WHEN lock_not_available THEN
 	RETURN NULL;
 END $$;
 
-CREATE FUNCTION outbox._report_key_state(scope text, key text, state text, hint text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION outbox._report_key_state(scope text, key text, state text, hint text) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
 	RAISE SQLSTATE 'OB006' USING MESSAGE = outbox._key_name(scope, key) || ' ' || state, HINT = hint;
 END $$;
@@ -164,9 +173,11 @@ BEGIN
 		PERFORM outbox._report_key_state(scope, key, 'is already completed',
 			'Call outbox.complete() only when outbox.claim() says is_new.');
 	ELSIF attempt IS NULL THEN
-		PERFORM outbox._report_key_state(scope, key, 'is claimed with a lease', 'Pass the attempt that outbox.claim() returned.');
+		PERFORM outbox._report_key_state(scope, key, 'is claimed with a lease',
+			'Pass the attempt that outbox.claim() returned.');
 	ELSIF attempt <> known.attempt OR known.abandoned AND NOT may_be_abandoned THEN
-		RAISE SQLSTATE 'OB005' USING MESSAGE = format('attempt %s does not hold %s', attempt, outbox._key_name(scope, key)),
+		RAISE SQLSTATE 'OB005' USING MESSAGE = format('attempt %s does not hold %s', attempt,
+			outbox._key_name(scope, key)),
 			DETAIL = CASE WHEN attempt = known.attempt THEN 'It was abandoned.'
 				ELSE format('The latest attempt is %s.', known.attempt) END,
 			HINT = 'Stop working on it. outbox.claim() gives the result, or another attempt.';

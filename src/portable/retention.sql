@@ -3,18 +3,20 @@
 -- Purging tries to lock outbox.horizon or outbox.topic_horizon, and reads the retentions afterwards.  A command that
 -- makes keys or events needed holds a weaker lock on the same table, and so keeps purging out until it commits.
 
--- The extension keeps a deduplicated table's keys for good, and the views that both editions share ask for those scopes.
+-- The extension keeps a deduplicated table's keys for good, and the views that both editions share ask for those
+-- scopes.
 CREATE VIEW outbox._scope_kept_for_good (scope) AS SELECT NULL::text COLLATE "C" WHERE false;
 
 CREATE FUNCTION outbox._key_retention(of_scope text) RETURNS interval STABLE LANGUAGE plpgsql AS $$
 DECLARE
-	keep interval;
+	r record;
+	keep interval := interval '168 hours';
 BEGIN
-	SELECT r.keep INTO keep FROM outbox.retention r WHERE r.scope IN (of_scope, '*') ORDER BY r.scope = '*';
-	IF FOUND THEN
-		RETURN outbox._span(keep);
-	END IF;
-	RETURN interval '168 hours';
+	FOR r IN SELECT * FROM outbox.retention WHERE scope IN (of_scope, '*') LOOP
+		keep := outbox._span(r.keep);
+		EXIT WHEN r.scope = of_scope;
+	END LOOP;
+	RETURN keep;
 END $$;
 
 -- Sets a scope's retention, or removes it.

@@ -21,15 +21,16 @@ BEGIN
 			HINT = 'Seek to a later time, or to ''-infinity'' for all that is retained.';
 	END IF;
 
-	-- One statement, so that an event which commits meanwhile is either found or left unseen.  Of the unread events that
-	-- the new cursor skips, those that are due after that time are still owed.
+	-- One statement, so that an event which commits meanwhile is either found or left unseen.  Of the unread events
+	-- that the new cursor skips, those that are due after that time are still owed.
 	SELECT outbox._cursor_at(start.place) AS cursor, start.place, ARRAY(
 		SELECT e.position FROM outbox._owed o JOIN outbox.event e USING (position)
 		WHERE o.subscription = s.id AND o.place = 'unread' AND o.position <= start.place
 			AND e.deliver_at > least(since, clock_timestamp())
 		ORDER BY e.deliver_at, e.position) AS delayed
 	INTO moved
-	FROM (SELECT coalesce(min(position) - 1, outbox._last_position()) FROM outbox.event WHERE stored_at >= since) AS start (place);
+	FROM (SELECT coalesce(min(position) - 1, outbox._last_position()) FROM outbox.event
+		WHERE stored_at >= since) AS start (place);
 
 	-- A consumer remembers an id only for the default key retention, so it would apply an older event again.
 	forgotten_before := clock_timestamp() - outbox._key_retention('*');
@@ -42,7 +43,8 @@ BEGIN
 	THEN
 		RAISE SQLSTATE 'OB003' USING MESSAGE = 'the events to be replayed could take effect twice',
 			DETAIL = 'Consumers remember an id only for the default key retention.',
-			HINT = format('Seek to a time after %s. If repeats would do no harm, pass force => true.', forgotten_before);
+			HINT = format('Seek to a time after %s. If repeats would do no harm, pass force => true.',
+				forgotten_before);
 	END IF;
 
 	FOR l IN SELECT * FROM outbox.lease WHERE subscription = s.id LOOP
@@ -51,7 +53,8 @@ BEGIN
 	END LOOP;
 
 	-- What was passed and will be read again is forgotten.  What was passed before that is still owed.
-	PERFORM outbox._unpark(s.id, ARRAY(SELECT position FROM outbox.parked WHERE subscription = s.id AND position > moved.place));
+	PERFORM outbox._unpark(s.id,
+		ARRAY(SELECT position FROM outbox.parked WHERE subscription = s.id AND position > moved.place));
 	PERFORM outbox._park(s, moved.delayed, clock_timestamp());
 	PERFORM outbox._replace_cursors(s, moved.cursor);
 	UPDATE outbox.subscription SET rewinds = rewinds + 1, never_read_through = least(never_read_through, moved.place)

@@ -47,18 +47,21 @@ BEGIN
 	END IF;
 	IF topics IS NOT NULL THEN
 		SELECT array_agg(pattern ORDER BY pattern), array_agg(outbox._like(pattern)) INTO s.topics, s.likes
-		FROM (SELECT DISTINCT outbox._text(unnest(outbox._array(topics, 'topics')), 'a pattern in topics') COLLATE "C") AS t (pattern);
+		FROM (SELECT DISTINCT outbox._text(unnest(outbox._array(topics, 'topics')),
+			'a pattern in topics') COLLATE "C") AS t (pattern);
 	END IF;
 	s.lanes := CASE WHEN lanes IS NOT NULL THEN outbox._positive(lanes, 'lanes') END;
 	s.max_attempts := CASE WHEN max_attempts IS NOT NULL THEN outbox._positive(max_attempts, 'max_attempts') END;
 	s.backoff := CASE WHEN backoff IS NOT NULL THEN outbox._delay(backoff, 'backoff') END;
 	s.max_backoff := CASE WHEN max_backoff IS NOT NULL THEN outbox._delay(max_backoff, 'max_backoff') END;
-	s.dead_holds_key := CASE WHEN on_dead IS NOT NULL THEN outbox._choice(on_dead, 'on_dead', '{hold,continue}') = 'hold' END;
+	s.dead_holds_key := CASE
+		WHEN on_dead IS NOT NULL THEN outbox._choice(on_dead, 'on_dead', '{hold,continue}') = 'hold' END;
 	s.max_leases := nullif(max_leases, 0);
 	RETURN s;
 END $$;
 
-CREATE FUNCTION outbox._subscribe(caller outbox._caller, name text, topics text[], start text, lanes int, max_attempts int,
+CREATE FUNCTION outbox._subscribe(caller outbox._caller, name text, topics text[], start text, lanes int,
+	max_attempts int,
 	backoff interval, max_backoff interval, on_dead text, max_leases int)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -75,14 +78,16 @@ BEGIN
 		outbox._required(max_backoff, 'max_backoff'), outbox._required(on_dead, 'on_dead'), max_leases);
 	s.created_with := jsonb_build_object('topics', s.topics, 'lanes', lanes, 'max_attempts', max_attempts,
 		'start', outbox._choice(coalesce(start, 'earliest'), 'start', '{earliest,now}'), 'on_dead', lower(on_dead),
-		'backoff', trim_scale(extract(epoch FROM s.backoff)), 'max_backoff', trim_scale(extract(epoch FROM s.max_backoff)),
+		'backoff', trim_scale(extract(epoch FROM s.backoff)), 'max_backoff',
+			trim_scale(extract(epoch FROM s.max_backoff)),
 		'max_leases', coalesce(max_leases, 0));
 	PERFORM outbox._require(caller, 'admin', writer => 'subscribe');
 
 	IF NOT EXISTS (SELECT FROM outbox.subscription o WHERE o.name = name) THEN
 		LOCK outbox.topic_horizon IN ROW SHARE MODE;
 		INSERT INTO outbox.subscription
-		VALUES (DEFAULT, name, s.topics, s.likes, lanes, max_attempts, s.backoff, s.max_backoff, s.dead_holds_key, false,
+		VALUES (DEFAULT, name, s.topics, s.likes, lanes, max_attempts, s.backoff, s.max_backoff, s.dead_holds_key,
+			false,
 			s.max_leases, clock_timestamp(), s.created_with,
 			(SELECT coalesce(max(f.rewinds) + 1, 0) FROM outbox.former_subscription f WHERE f.name = name),
 			CASE WHEN lower(start) = 'now' THEN outbox._last_position() ELSE 0 END)
@@ -99,7 +104,8 @@ BEGIN
 		END IF;
 	ELSIF start IS NULL AND EXISTS (
 		SELECT FROM outbox.former_subscription f JOIN outbox.event e ON e.position <= f.read_through
-		WHERE f.name = name AND outbox._subject(e.topic) LIKE ANY (f.likes) AND outbox._subject(e.topic) LIKE ANY (s.likes))
+		WHERE f.name = name AND outbox._subject(e.topic) LIKE ANY (f.likes)
+			AND outbox._subject(e.topic) LIKE ANY (s.likes))
 	THEN
 		RAISE SQLSTATE 'OB006' USING MESSAGE = format('subscription %s needs an explicit start', outbox._quoted(name)),
 			DETAIL = 'A subscription of that name was removed, and events that it has read are still retained.',
@@ -112,12 +118,14 @@ END $$;
 CREATE FUNCTION outbox.subscribe(name text, topics text[], start text DEFAULT NULL, lanes int DEFAULT 1,
 	max_attempts int DEFAULT 100, backoff interval DEFAULT '1s', max_backoff interval DEFAULT '1h',
 	on_dead text DEFAULT 'hold', max_leases int DEFAULT NULL) RETURNS void
-RETURN outbox._subscribe(current_user, name, topics, start, lanes, max_attempts, backoff, max_backoff, on_dead, max_leases);
+RETURN outbox._subscribe(current_user, name, topics, start, lanes, max_attempts, backoff, max_backoff, on_dead,
+	max_leases);
 
 -- Notes that a subscription has had its topics, so that their events can be purged once nothing matches them.
 CREATE FUNCTION outbox._note_former(s outbox.subscription, name text) RETURNS void BEGIN ATOMIC
 	INSERT INTO outbox.former_subscription (name, topics, likes, last_position, read_through, rewinds)
-	SELECT name, s.topics, s.likes, outbox._last_position(), coalesce(nullif(max((cursor).high_water), s.never_read_through), 0), s.rewinds
+	SELECT name, s.topics, s.likes, outbox._last_position(),
+		coalesce(nullif(max((cursor).high_water), s.never_read_through), 0), s.rewinds
 	FROM outbox._cursor WHERE subscription = s.id;
 END;
 
@@ -146,7 +154,8 @@ BEGIN
 	IF lanes <> s.lanes THEN
 		s.lanes := lanes;
 		PERFORM outbox._catch_up(s, 0);
-		UPDATE outbox.parked p SET lane = coalesce((SELECT e.key_hash FROM outbox.event e WHERE e.position = p.position), 0) % lanes
+		UPDATE outbox.parked p
+			SET lane = coalesce((SELECT e.key_hash FROM outbox.event e WHERE e.position = p.position), 0) % lanes
 		WHERE p.subscription = s.id;
 	END IF;
 	IF s.dead_holds_key AND NOT wanted.dead_holds_key THEN
@@ -167,9 +176,11 @@ BEGIN
 END $$;
 
 CREATE FUNCTION outbox.alter_subscription(name text, topics text[] DEFAULT NULL, max_attempts int DEFAULT NULL,
-	backoff interval DEFAULT NULL, max_backoff interval DEFAULT NULL, on_dead text DEFAULT NULL, paused boolean DEFAULT NULL,
+	backoff interval DEFAULT NULL, max_backoff interval DEFAULT NULL, on_dead text DEFAULT NULL,
+		paused boolean DEFAULT NULL,
 	lanes int DEFAULT NULL, max_leases int DEFAULT NULL) RETURNS void
-RETURN outbox._alter_subscription(current_user, name, topics, max_attempts, backoff, max_backoff, on_dead, paused, lanes,
+RETURN outbox._alter_subscription(current_user, name, topics, max_attempts, backoff, max_backoff, on_dead, paused,
+	lanes,
 	max_leases);
 
 CREATE FUNCTION outbox._unsubscribe(caller outbox._caller, wanted text)

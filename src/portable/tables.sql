@@ -8,11 +8,11 @@ CREATE DOMAIN outbox._caller AS name CHECK (VALUE IS NOT DISTINCT FROM current_u
 CREATE MATERIALIZED VIEW outbox.era AS SELECT hashtextextended(gen_random_uuid()::text, 0) AS id;
 CREATE INDEX era_id ON outbox.era (id);
 
-CREATE TABLE outbox.stored_grant (
+CREATE TABLE outbox.access_grant (
 	grantee regrole NOT NULL,			-- follows a rename, and is dumped as a name
 	capability text COLLATE "C" NOT NULL,
 	names text COLLATE "C" NOT NULL,
-	era bigint NOT NULL,				-- with the next two, the grantee as it was; see the view access_grant
+	era bigint NOT NULL,				-- with the next two, the grantee as it was; see the view _live_grant
 	role_oid oid NOT NULL,
 	role_name name NOT NULL,
 	PRIMARY KEY (capability, grantee, names)
@@ -88,8 +88,7 @@ CREATE TABLE outbox.event (
 	published_at timestamptz			-- NULL when it is stored_at
 );
 CREATE INDEX event_by_transaction ON outbox.event (era, xid, position);
-CREATE INDEX event_delayed ON outbox.event (key, deliver_at) WHERE deliver_at IS NOT NULL;
-CREATE INDEX event_delayed_by_id ON outbox.event (id) WHERE deliver_at IS NOT NULL;
+CREATE INDEX event_delayed ON outbox.event (key, deliver_at, id) WHERE deliver_at IS NOT NULL;
 CREATE SEQUENCE outbox.event_position;
 
 -- The retention of the pattern '*', once that was set, and those of the other patterns.
@@ -207,7 +206,8 @@ CREATE TABLE outbox.lease (
 	ids uuid[] NOT NULL,
 	keys bigint[] NOT NULL				-- as _key_id() gives them
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
-ALTER TABLE outbox.lease ALTER positions SET STORAGE EXTERNAL, ALTER ids SET STORAGE EXTERNAL, ALTER keys SET STORAGE EXTERNAL;
+ALTER TABLE outbox.lease ALTER positions SET STORAGE EXTERNAL, ALTER ids SET STORAGE EXTERNAL, ALTER keys
+SET STORAGE EXTERNAL;
 
 -- Tells a delivery that was taken from its worker from one that the worker finished.
 CREATE TABLE outbox.lost_lease (
@@ -220,6 +220,8 @@ CREATE INDEX lost_lease_by_age ON outbox.lost_lease (lost_at);
 CREATE TYPE outbox._batch AS (
 	cursor outbox.cursor,				-- as it is afterwards
 	positions bigint[],					-- to hand out, each key's in its order
+	ids uuid[],							-- with the next, as a lease has them, if none was parked
+	keys bigint[],
 	unparked bigint[],					-- those of them that have a row in parked
 	to_park bigint[],					-- passed, but delayed or behind an earlier event of their key
 	batch_limit int,

@@ -14,7 +14,8 @@ BEGIN
 END $$;
 
 -- What a read of a lane would find: 'work', only something to 'park', or NULL.
-CREATE FUNCTION outbox._probe(s outbox.subscription, c outbox.cursor, with_own boolean) RETURNS text STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION outbox._probe(s outbox.subscription, c outbox.cursor, with_own boolean) RETURNS text STABLE
+LANGUAGE plpgsql AS $$
 DECLARE
 	busy constant record := outbox._busy(c);
 	batch outbox._batch;
@@ -30,7 +31,8 @@ END $$;
 
 -- Reads a lane that the caller has locked, and returns the new lease, if any.  A NULL duration is for process(): that
 -- lease never ends, but no other transaction ever sees it.
-CREATE FUNCTION outbox._read_lane(s outbox.subscription, number int, max_events int, duration interval, with_own boolean)
+CREATE FUNCTION outbox._read_lane(s outbox.subscription, number int, max_events int, duration interval,
+	with_own boolean)
 RETURNS outbox.lease LANGUAGE plpgsql AS $$
 DECLARE
 	c outbox.cursor;
@@ -51,7 +53,6 @@ BEGIN
 			PERFORM outbox._expire(l);
 		END LOOP;
 		busy := outbox._busy(c);
-		l := NULL;
 	END IF;
 	IF outbox._is_at_lease_limit(s) THEN
 		RETURN NULL;
@@ -61,11 +62,16 @@ BEGIN
 	batch := outbox._fill(s, c, busy.keys, max_events, with_own, moment);
 	c := batch.cursor;
 	c.leases := busy.leases;
-	l.positions := CASE WHEN batch.unparked = '{}' THEN batch.positions ELSE outbox._in_publish_order(batch.positions) END;
+	l := ROW(NULL, coalesce(moment + duration, 'infinity'), s.id, batch.batch_limit, false, NULL, batch.positions,
+		batch.ids,
+		batch.keys)::outbox.lease;
 
-	-- A parked row stays during the lease only if it has attempts or an error to keep.
-	l.has_parked := false;
 	IF batch.unparked <> '{}' THEN
+		SELECT array_agg(e.position), array_agg(e.id), array_agg(outbox._key_id(e.key)) INTO l.positions, l.ids, l.keys
+		FROM unnest(outbox._in_publish_order(batch.positions)) AS i (position),
+			LATERAL (SELECT * FROM outbox.event WHERE position = i.position LIMIT 1) e;
+
+		-- A parked row stays during the lease only if it has attempts or an error to keep.
 		WITH kept AS (
 			UPDATE outbox.parked SET rank = NULL, not_before = NULL, due_at = NULL, behind_in = NULL
 			WHERE subscription = s.id AND position = ANY (batch.unparked) AND position IN (SELECT unnest(l.positions))
@@ -73,7 +79,8 @@ BEGIN
 			RETURNING position, key),
 		removed AS (
 			DELETE FROM outbox.parked
-			WHERE subscription = s.id AND position = ANY (batch.unparked) AND position NOT IN (SELECT position FROM kept)
+			WHERE subscription = s.id AND position = ANY (batch.unparked)
+				AND position NOT IN (SELECT position FROM kept)
 			RETURNING key)
 		SELECT EXISTS (TABLE kept), ARRAY(SELECT key FROM kept UNION ALL TABLE removed) INTO l.has_parked, keys;
 		PERFORM outbox._mark_fronts(s.id, keys);
@@ -83,13 +90,10 @@ BEGIN
 	END IF;
 
 	IF l.positions <> '{}' THEN
-		INSERT INTO outbox.lease
-		SELECT outbox._new_delivery_id(s.id), coalesce(clock_timestamp() + duration, 'infinity'), s.id, batch.batch_limit,
-			l.has_parked, array_agg(true), array_agg(e.position), array_agg(e.id), array_agg(outbox._key_id(e.key))
-		FROM unnest(l.positions) AS i (position), LATERAL (SELECT * FROM outbox.event WHERE position = i.position LIMIT 1) e
-		HAVING count(*) > 0
-		RETURNING * INTO l;
-		c.leases := array_remove(c.leases || l.delivery_id, NULL);
+		l.delivery_id := outbox._new_delivery_id(s.id);
+		l.is_open := array_fill(true, ARRAY[cardinality(l.positions)]);
+		INSERT INTO outbox.lease SELECT (l).*;
+		c.leases := c.leases || l.delivery_id;
 		c.last_active := moment;
 	END IF;
 	PERFORM outbox._save_cursor(c);
@@ -110,7 +114,8 @@ END $$;
 
 -- A lease's open events as they are delivered, or with a NULL delivery_id any events.
 CREATE FUNCTION outbox._messages(l outbox.lease) RETURNS SETOF outbox.message STABLE BEGIN ATOMIC
-	SELECT e.id, e.topic, e.key, e.type, e.payload, e.payload_bytes, e.headers, e.version, coalesce(e.published_at, e.stored_at),
+	SELECT e.id, e.topic, e.key, e.type, e.payload, e.payload_bytes, e.headers, e.version,
+		coalesce(e.published_at, e.stored_at),
 		1 + coalesce(CASE WHEN l.has_parked THEN
 			(SELECT attempts FROM outbox.parked WHERE position = i.position AND subscription = l.subscription) END, 0),
 		l.delivery_id
@@ -119,7 +124,8 @@ CREATE FUNCTION outbox._messages(l outbox.lease) RETURNS SETOF outbox.message ST
 	WHERE i.is_open IS NOT FALSE;
 END;
 
--- Serves lease() and process().  It locks only a lane that has something to do, since the lock lasts for the transaction.
+-- Serves lease() and process().  It locks only a lane that has something to do, since the lock lasts for the
+-- transaction.
 CREATE FUNCTION outbox._take(caller outbox._caller, function text, name text, max_events int, duration interval)
 RETURNS SETOF outbox.message LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -137,7 +143,8 @@ BEGIN
 		AND name = ANY (nullif(current_setting('outbox.processing', true), '')::text[])
 	THEN
 		RAISE object_in_use USING HINT = 'Its later events would overtake the rest of the batch. Return, and call again.',
-			MESSAGE = format('a handler of subscription %s cannot call outbox.%s() on it', outbox._quoted(name), function);
+			MESSAGE = format('a handler of subscription %s cannot call outbox.%s() on it', outbox._quoted(name),
+				function);
 	END IF;
 
 	-- Under an older snapshot, one's own event could overtake an earlier one of its key that is not in view.
@@ -178,7 +185,9 @@ BEGIN
 			s.max_leases := CASE WHEN duration IS NOT NULL THEN s.max_leases END;
 			l := outbox._read_lane(s, candidate.lane, max_events, duration, with_own);
 			IF l.delivery_id IS NOT NULL THEN
-				PERFORM outbox._commit_synchronously() WHERE duration IS NOT NULL;
+				IF duration IS NOT NULL AND current_setting('synchronous_commit') <> 'on' THEN
+					PERFORM outbox._commit_synchronously();
+				END IF;
 				RETURN QUERY SELECT * FROM outbox._messages(l);
 				RETURN;
 			END IF;
@@ -198,5 +207,6 @@ RETURNS SETOF outbox.message ROWS 100 LANGUAGE plpgsql SET search_path = pg_cata
 BEGIN
 	RAISE feature_not_supported USING MESSAGE = 'outbox.consume() is not in the portable edition',
 		DETAIL = 'SQL cannot tell whether the query around it drops events, as a LIMIT or a WHERE would.',
-		HINT = 'Use outbox.process(), or outbox.lease() and outbox.ack() in one transaction.';
+		HINT = format('Use outbox.process(), or outbox.lease(%L, %s) and outbox.ack() in one transaction.',
+			subscription, max_events);
 END $$;

@@ -1,4 +1,10 @@
--- The views of delivery.  The others are the extension's own text; see install.sql.
+-- The views that differ from the extension's.  The others are its own text; see install.sql.
+
+CREATE VIEW outbox.grants WITH (security_barrier) AS
+SELECT r.rolname AS grantee, g.capability, g.names
+FROM outbox._live_grant g JOIN pg_roles r ON r.oid = g.grantee
+WHERE outbox._require_monitor();
+COMMENT ON VIEW outbox.grants IS 'a row for each capability that a role was given';
 
 -- An error can quote the data that caused it, so a role that may not see payloads gets only its code.
 CREATE VIEW outbox._failures AS
@@ -27,17 +33,20 @@ FROM outbox.subscription s
 		FROM (
 			SELECT *, coalesce(not_before <= clock_timestamp(), true) AS is_due,
 				CASE WHEN place = 'unread' THEN not_before
-					ELSE (SELECT greatest(stored_at, deliver_at) FROM outbox.event WHERE position = o.position) END AS due_since
+					ELSE (SELECT greatest(stored_at, deliver_at) FROM outbox.event
+						WHERE position = o.position) END AS due_since
 			FROM outbox._owed o WHERE subscription = s.id) o
 		WHERE due_since IS NOT NULL) o
 	LEFT JOIN LATERAL (
-		SELECT error, failed_at FROM outbox._failures WHERE subscription = s.id ORDER BY failed_at DESC, position DESC LIMIT 1
+		SELECT error, failed_at FROM outbox._failures WHERE subscription = s.id
+		ORDER BY failed_at DESC, position DESC LIMIT 1
 	) f ON true
 WHERE outbox._require_monitor();
 COMMENT ON VIEW outbox.subscriptions IS 'a row for each subscription, with what it is owed';
 
 CREATE VIEW outbox.failures WITH (security_barrier) AS
-SELECT s.name AS subscription, e.id, e.key, f.attempts, f.error, f.failed_at, f.rank IS NOT NULL AS holds_key, e.topic, e.type,
+SELECT s.name AS subscription, e.id, e.key, f.attempts, f.error, f.failed_at, f.rank IS NOT NULL AS holds_key, e.topic,
+	e.type,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN e.payload END AS payload,
 	CASE WHEN (SELECT outbox._sees_payloads()) THEN e.payload_bytes END AS payload_bytes,
 	e.headers, e.version, coalesce(e.published_at, e.stored_at) AS published_at,

@@ -1,7 +1,8 @@
 -- Looking for work without taking it.
 
--- Whether the transaction that last locked a row is still open.  Only a caller that has not written can be sure that this
--- is another, and a lock from a subtransaction can go unnoticed.  Either costs no more than a read that finds nothing.
+-- Whether the transaction that last locked a row is still open.  Only a caller that has not written can be sure that
+-- this is another, and a lock from a subtransaction can go unnoticed.  Either costs no more than a read that finds
+-- nothing.
 CREATE FUNCTION outbox._is_locked(locker xid) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 DECLARE
 	snapshot constant pg_snapshot := pg_current_snapshot();
@@ -17,7 +18,8 @@ DECLARE
 	with_own constant boolean := pg_current_xact_id_if_assigned() IS NOT NULL AND outbox._is_testing();
 BEGIN
 	RETURN NOT s.paused AND EXISTS (
-		SELECT FROM outbox._cursor WHERE subscription = s.id AND outbox._probe(s, cursor, with_own) = 'work' AND NOT outbox._is_locked(locker));
+		SELECT FROM outbox._cursor WHERE subscription = s.id AND outbox._probe(s, cursor, with_own) = 'work'
+			AND NOT outbox._is_locked(locker));
 END $$;
 
 -- Nothing can wake a sleeping statement, so it polls: every 2 ms at first, and at most 50 ms apart.  It sleeps at least
@@ -46,7 +48,8 @@ BEGIN
 		ready := ARRAY(SELECT name FROM unnest(names) name WHERE outbox._has_work(name));
 		EXIT WHEN ready <> '{}' OR looked_at >= deadline;
 		PERFORM pg_sleep_until(least(deadline, clock_timestamp()
-			+ greatest('2 ms', least((looked_at - began) / 4, '50 ms'), least((clock_timestamp() - looked_at) * 10, '1 s'))));
+			+ greatest('2 ms', least((looked_at - began) / 4, '50 ms'),
+				least((clock_timestamp() - looked_at) * 10, '1 s'))));
 	END LOOP;
 	RETURN ready;
 END $$;
@@ -70,7 +73,8 @@ DECLARE
 	m outbox.message;
 	n int := 0;
 BEGIN
-	PERFORM outbox._text(name, 'subscription'), outbox._positive(max_events, 'max_events'), outbox._require(caller, 'consume', name);
+	PERFORM outbox._text(name, 'subscription'), outbox._positive(max_events, 'max_events'),
+		outbox._require(caller, 'consume', name);
 	s := outbox._subscription(name);
 	SELECT coalesce(array_agg(l.delivery_id), '{}'), coalesce(array_agg(i.position), '{}') INTO expired, lapsed
 	FROM outbox.lease l, unnest(l.positions, l.is_open) AS i (position, is_open)
@@ -79,7 +83,8 @@ BEGIN
 	shown.positions := lapsed;
 	FOR c IN SELECT (cursor).* FROM outbox._cursor WHERE subscription = s.id LOOP
 		c.leases := ARRAY(SELECT unnest(c.leases) EXCEPT SELECT unnest(expired));
-		shown.positions := shown.positions || (outbox._fill(s, c, (outbox._busy(c)).keys, max_events, true, moment)).positions;
+		shown.positions := shown.positions
+			|| (outbox._fill(s, c, (outbox._busy(c)).keys, max_events, true, moment)).positions;
 	END LOOP;
 	shown.positions := (outbox._in_publish_order(shown.positions))[:max_events];
 	shown.subscription := s.id;

@@ -16,7 +16,7 @@ use Test::More;
 use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK = qw(start_node start_standby sql sqlstate fails_with session
-  is_portable poll_until poll_sql free_port crash crash_and_restart);
+  is_portable rewrite_function poll_until poll_sql free_port crash crash_and_restart);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 my $settings = slurp_file(dirname(__FILE__) . '/../postgresql.conf');
@@ -25,6 +25,17 @@ my $settings = slurp_file(dirname(__FILE__) . '/../postgresql.conf');
 sub is_portable
 {
 	return !!$ENV{OUTBOX_PORTABLE};
+}
+
+# rewrite_function(NODE, NAME, OLD, NEW) takes a protection out of the portable edition, which has no injection points.
+sub rewrite_function
+{
+	my ($node, $name, $old, $new) = @_;
+	my $source = sql($node, "SELECT pg_get_functiondef('outbox.$name'::regproc)");
+
+	$source =~ s/\Q$old\E/$new/ or croak "outbox.$name does not say \"$old\"";
+	sql($node, $source);
+	return;
 }
 
 # start_node(NAME, conf => TEXT, extension => 0, ...) starts a cluster with the

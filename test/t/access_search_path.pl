@@ -30,7 +30,7 @@ BEGIN
 	FOR command IN
 		SELECT format('CREATE FUNCTION shadow.%I(%s) RETURNS boolean %s', proname, oidvectortypes(proargtypes), body)
 		FROM pg_proc WHERE pronamespace IN ('pg_catalog'::regnamespace, 'outbox'::regnamespace)
-			AND oidvectortypes(proargtypes) !~ '\m(internal|cstring|any|anycompatiblemultirange|unknown|void|pg_ddl_command|\w*trigger|\w+_handler)\M'
+			AND oidvectortypes(proargtypes) !~ '\m(internal|cstring|any|anycompatiblemultirange|unknown|void|_caller|pg_ddl_command|\w*trigger|\w+_handler)\M'
 		UNION ALL
 		SELECT format('CREATE OPERATOR shadow.%s (LEFTARG = %s, RIGHTARG = %s, FUNCTION = shadow.%I)',
 			oprname, oprleft::regtype, oprright::regtype, proname)
@@ -52,7 +52,9 @@ is($tenant->sqlstate("SELECT $_"), 'SHADO', "the shadows catch $_") for '1 = 1',
 
 # Each line is a statement, and perhaps what it must print.
 my $story = <<'SQL';
-SELECT outbox.set_testing(true), outbox.reset(), outbox.run_sagas(), outbox.assert_finished(), outbox.set_testing(false)
+SELECT outbox.set_testing(true), outbox.reset(), outbox.assert_finished()
+SELECT outbox.run_sagas()
+SELECT outbox.set_testing(false)
 SELECT outbox.grant_access('tenant', 'monitor'), outbox.revoke_access('tenant', 'monitor')
 SELECT outbox.set_retention('s', '1h'), outbox.reset_retention('s'), outbox.set_event_retention('1h'), outbox.reset_event_retention('t')
 SELECT outbox.subscribe('s', '{t}', max_attempts => 1), outbox.alter_subscription('s', backoff => '1ms')
@@ -90,13 +92,15 @@ SELECT state FROM outbox.lookup('s', 'k')  --> completed
 SELECT outbox.erase_result('s', 'once', 'why not')  --> t
 SELECT outbox.forget('s', 'once', 'why not'), outbox.receive('s', 'once', '5')  --> t|t
 SELECT outbox.reset_stream('s', 'k', 2), outbox.receive_version('s', 'k', 2)  --> |apply
-SELECT outbox.capture('public.payment', 't'), outbox.deduplicate('public.payment', 'reference', '{amount,at}')
+SELECT outbox.capture('public.payment', 't')
+SELECT outbox.deduplicate('public.payment', 'reference', '{amount,at}')
 SELECT outbox.capture_outbox_table('public.debezium')
-INSERT INTO public.payment VALUES ('r', 1, '2020-01-01'), ('r', 1.0, '2020-01-01') RETURNING amount  --> 1
+INSERT INTO public.payment VALUES ('r', 1, '2020-01-01'), ('r', 1.0, '2020-01-01') ON CONFLICT DO NOTHING RETURNING amount  --> 1
 ALTER TABLE public.payment RENAME amount TO price
 INSERT INTO public.debezium VALUES (pg_catalog.gen_random_uuid(), 't', 'd', 'made', '6')
 BEGIN; SELECT key FROM outbox.consume('s'); COMMIT  --> r d
-SELECT outbox.uncapture('public.payment'), outbox.undeduplicate('public.payment')
+SELECT outbox.uncapture('public.payment')
+SELECT outbox.undeduplicate('public.payment')
 SELECT outbox.begin_global('2pc') AS global \gset
 SELECT outbox.enlist(:'global', 'b') AS gid \gset
 BEGIN; PREPARE TRANSACTION :'gid'
@@ -129,6 +133,10 @@ SQL
 
 my @functions = grep { !/^_/ } split /\n/, sql($node, q{SELECT proname FROM pg_proc WHERE pronamespace = 'outbox'::regnamespace});
 my @views     = grep { !/^_/ } split /\n/, sql($node, q{SELECT viewname FROM pg_views WHERE schemaname = 'outbox'});
+
+# The portable edition skips the lines about what it lacks.
+my %has = map { $_ => 1 } @functions;
+$story = join "\n", grep { !/:'gid'/ && !grep { !$has{$_} } /\boutbox\.(\w+)\(/g } split /\n/, $story if is_portable();
 is(join(' ', grep { $story !~ /\boutbox\.$_\(/ } @functions), '', 'the story calls every function');
 
 for my $line (split(/\n/, $story), map { "SELECT * FROM outbox.$_" } @views)
@@ -138,7 +146,7 @@ for my $line (split(/\n/, $story), map { "SELECT * FROM outbox.$_" } @views)
 
 	is($tenant->messages . $output, $expected // $output, $statement);
 }
-is($tenant->sqlstate('SELECT pg_catalog.lastval()'), '55000', 'no call has touched lastval()');
+is($tenant->sqlstate('SELECT pg_catalog.lastval()'), '55000', 'no call has touched lastval()') unless is_portable();
 $tenant->quit;
 
 done_testing();

@@ -80,7 +80,9 @@ my @calls = grep { $_->{name} ne '_row_arrived' } every_call($client);
 my @public_calls = grep { $_->{name} !~ /^_/ } @calls;
 my @reads        = map { ({ sql => "SELECT * FROM outbox.$_->[0]" }, { sql => "SELECT count(*) FROM outbox.$_->[0]" }) }
   rows("SELECT relname FROM $relations AND relkind = 'v' AND relname !~ '^_'");
-my @triggers = map { +{ sql => "CREATE TRIGGER t BEFORE INSERT ON shared FOR EACH ROW EXECUTE FUNCTION outbox.$_->[0]()" } }
+
+# In the portable edition anybody may attach a trigger function; test/portable/portable_trust.pl shows that it gains nothing.
+my @triggers = is_portable() ? () : map { +{ sql => "CREATE TRIGGER t BEFORE INSERT ON shared FOR EACH ROW EXECUTE FUNCTION outbox.$_->[0]()" } }
   rows("SELECT proname FROM $functions AND prorettype = 'trigger'::regtype");
 
 cmp_ok(scalar @calls, '>', 15, 'the walk finds the functions');
@@ -113,7 +115,11 @@ my %must_be_empty = (
 			AND CASE WHEN relkind = 'S' THEN has_sequence_privilege('no_grant', oid, 'USAGE, UPDATE') END
 		SQL
 	'nothing can be created in the schema' => q{SELECT 1 WHERE has_schema_privilege('no_grant', 'outbox', 'CREATE')},
-	'no function is SECURITY DEFINER' => "SELECT proname FROM $functions AND prosecdef",
+	'only the portable edition has SECURITY DEFINER functions, and they pin search_path' => <<~"SQL",
+		SELECT proname FROM $functions AND prosecdef
+			AND NOT (prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
+				AND coalesce(proconfig, '{}') && '{"search_path=pg_catalog, pg_temp"}')
+		SQL
 	'every public view is a security barrier' => <<~"SQL",
 		SELECT relname FROM $relations AND relkind = 'v' AND relname !~ '^_'
 			AND NOT coalesce(reloptions, '{}') && '{security_barrier=true}'

@@ -74,7 +74,7 @@ sub race
 	my $output;
 
 	sql($node, <<'SQL');
-TRUNCATE effect, answer, outbox.idempotency_key, outbox.horizon, outbox.stream;
+TRUNCATE effect, answer, outbox.idempotency_key, outbox.horizon;
 SELECT setval('ticket', 1), setval('mishap', 1);
 SQL
 	local $ENV{PGOPTIONS} =
@@ -111,20 +111,16 @@ for my $isolation ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
 	cmp_ok(effects(), '>=', 90, "$isolation: the keys were charged");
 	is(doubled(), 0, 'none of them twice');
 	is(mishaps(), 0, 'and no two callers were both told is_new');
+
+	# Above READ COMMITTED, the portable edition answers a caller that lost the race with 40001.
+	my $answers = is_portable() && $isolation ne 'READ COMMITTED' ? 90 : 500;
 	is( sql(
-			$node, q{SELECT count(*) > 500, count(*) FILTER (WHERE result IS DISTINCT FROM to_jsonb(id))
+			$node, qq{SELECT count(*) > $answers, count(*) FILTER (WHERE result IS DISTINCT FROM to_jsonb(id))
 					 FROM answer LEFT JOIN effect USING (key)}),
 		't|0',
 		'every caller got the first result');
 	is(sql($node, 'SELECT count(*) FROM outbox.idempotency_key'), effects(), 'there is no key without its effect');
 }
-race(sometimes_rolled_back('request(0)', 'READ COMMITTED'), without => 'key_locks');
-cmp_ok(mishaps(), '>', 0, 'without the lock, two callers are told is_new');
-is(doubled(), 0, 'and only the unique index stops the second');
-
-race(sometimes_rolled_back('next_version()', 'READ COMMITTED'));
-is(sql($node, 'SELECT count(*) > 50, bool_and(key = n::text) FROM (SELECT key, rank() OVER (ORDER BY id) n FROM effect) e'),
-	't|t', 'a stream applies each version once, in order');
 
 my $with_purges = <<'SCRIPT';
 \set age random(0, 1) * random(1, 20)
@@ -137,8 +133,24 @@ race($with_purges);
 cmp_ok(effects(), '>', 50, 'dated requests run while their keys are purged');
 cmp_ok(mishaps(), '>', 0,  'some are refused');
 is(doubled(), 0, 'and none runs twice');
+rewrite_function($node, '_check_horizon', 'h.issued_at >= issued_at', 'false') if is_portable();
 race($with_purges, without => 'horizon');
 cmp_ok(doubled(), '>', 0, 'without the horizon, some do');
+
+# The rest needs injection points, streams or deduplicated tables.
+if (is_portable())
+{
+	done_testing();
+	exit;
+}
+
+race(sometimes_rolled_back('request(0)', 'READ COMMITTED'), without => 'key_locks');
+cmp_ok(mishaps(), '>', 0, 'without the lock, two callers are told is_new');
+is(doubled(), 0, 'and only the unique index stops the second');
+
+race(sometimes_rolled_back('next_version()', 'READ COMMITTED'));
+is(sql($node, 'SELECT count(*) > 50, bool_and(key = n::text) FROM (SELECT key, rank() OVER (ORDER BY id) n FROM effect) e'),
+	't|t', 'a stream applies each version once, in order');
 
 # The narrowest case: a whole purge passes between the start of a claim and its probe.
 my ($client, $brake) = (session($node), session($node));

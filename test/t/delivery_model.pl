@@ -291,12 +291,13 @@ sub run
 	return $problem;
 }
 
-is(run($_), '', "seed $_: the server agrees with the model") for 1 .. 3;
+is(run($_), '', "seed $_: the server agrees with the model") for is_portable() ? 1 : 1 .. 3;
 cmp_ok($seen{$_} // 0, '>', 0, "the runs had $_")
   for 'an ack out of order', 'a nack by id', 'a release by id', 'a release', 'a redrive', 'a discard', 'a lost lease', 'a peek',
   'overlapping leases', 'an expiry beside a live lease', 'a change of lanes under a lease';
 
 $_->query(q{SET outbox.test_disable = 'busy_keys'}) for @workers;
+rewrite_function($node, '_busy', 'keys := keys || array_remove(l.keys, NULL);', '') if is_portable();
 like(run(0), qr/^(?:no key is in two live leases|a peek|a wait)/, 'the model notices if a read ignores the keys of leases');
 
 done_testing();

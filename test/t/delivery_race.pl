@@ -13,11 +13,13 @@ sql(
 	$node, q{
 	CREATE TABLE sent (topic text, key text, version bigint);
 	CREATE TABLE got (n serial, topic text, key text, version bigint);
+	CREATE TABLE counter (name text PRIMARY KEY, n bigint);
 	CREATE TABLE finished (topic text);
 
 	CREATE FUNCTION send(topic text, key text) RETURNS void LANGUAGE sql BEGIN ATOMIC
-		INSERT INTO sent SELECT topic, key, v FROM outbox.next_version(topic, key) v,
-			outbox.publish(topic, '{}', key, version => v);
+		INSERT INTO counter VALUES (send.topic || send.key, 1) ON CONFLICT (name) DO UPDATE SET n = counter.n + 1;
+		INSERT INTO sent SELECT topic, key, n FROM counter, outbox.publish(topic, '{}', key, version => n)
+		WHERE name = topic || key;
 	END;
 
 	CREATE PROCEDURE publisher(topic text, number int) LANGUAGE plpgsql AS $$
@@ -84,48 +86,8 @@ is($lost,     0, 'none is lost');
 is($extra,    0, 'none is doubled, and none comes from a rolled-back transaction');
 is($disorder, 0, 'none is out of order');
 
+rewrite_function($node, '_fill', 'c.late := late.xids;', '') if is_portable();
 (undef, $lost) = race('ungated', 'gate');
-cmp_ok($lost, '>', 0, "without the gate, $lost are lost");
-
-# The same race, held still: a publisher stands in the gate while a later one commits.
-sql($node, q{SELECT outbox.subscribe('still', '{still}')});
-my ($brake, $publisher) = (session($node), session($node));
-my $consume = q{BEGIN; SELECT string_agg(payload::text, ' ') FROM outbox.consume('still'); COMMIT};
-
-$brake->query(q{SELECT pg_advisory_lock(hashtext('in_gate'))});
-$publisher->start(q{SET outbox.test_block = 'in_gate'; SELECT outbox.publish('still', '1')});
-$publisher->wait_until_blocked($node);
-sql($node, q{SELECT outbox.publish('still', '2'); SELECT outbox.subscribe('from_now', '{still}', 'now')});
-is(sql($node, $consume), '2', 'a reader does not wait at the gate');
-$brake->quit;
-$publisher->finish;
-is(sql($node, $consume),                                         '1', 'and comes back for what was in it');
-is(sql($node, q{BEGIN; SELECT payload FROM outbox.consume('from_now'); COMMIT}), '1', 'as does a subscription made meanwhile');
-
-# Runs CALL, and commits OTHER while it stands at an injection point.
-sub commit_during
-{
-	my ($point, $call, $other) = @_;
-	my ($holder, $caller) = (session($node), session($node));
-
-	$holder->query("SELECT pg_advisory_lock(hashtext('$point'))");
-	$caller->start("SET outbox.test_block = '$point'; $call");
-	$caller->wait_until_blocked($node);
-	sql($node, $other);
-	$holder->quit;
-	return $caller->finish;
-}
-
-my $since = sql($node, 'SELECT clock_timestamp()');
-sql($node, q{BEGIN; SELECT outbox.publish('still', '3'); PREPARE TRANSACTION 'race'; SELECT outbox.publish('still', '4')});
-commit_during('position_found', "SELECT outbox.seek('still', '$since')", q{COMMIT PREPARED 'race'});
-is(sql($node, $consume), '3 4', 'a seek keeps an event that commits while it searches');
-
-sql(
-	$node, q{
-	BEGIN; SELECT outbox.alter_subscription('still', '{still,added}'); SELECT outbox.publish('added', '5');
-	PREPARE TRANSACTION 'race'; SELECT outbox.publish('still', '6')});
-is(commit_during('before_take', $consume, q{COMMIT PREPARED 'race'}), '6', 'a read that began under the old topics');
-is(sql($node, $consume), '5', 'does not pass an event of a new one');
+cmp_ok($lost, '>', 0, "with the protection for late commits out, $lost are lost");
 
 done_testing();

@@ -108,6 +108,7 @@ subtest '--drain and dead letters' => sub {
 };
 
 subtest '--reply to TCC commands' => sub {
+	plan skip_all => 'the portable edition has no sagas or TCC' if is_portable();
 	my %global;
 
 	start_afresh('tcc');
@@ -129,6 +130,7 @@ subtest '--reply to TCC commands' => sub {
 };
 
 subtest '--reply' => sub {
+	plan skip_all => 'the portable edition has no sagas or TCC' if is_portable();
 	my %expected = (
 		json        => 'completed|{"call": {"room": 12}}',
 		200         => 'completed|{"call": null}',

@@ -33,7 +33,7 @@ subtest 'a server that stops answering' => sub {
 	subscribe($node, 'frozen');
 	my $relay = start_relay($node, 'frozen', 'stdout', env => { PGAPPNAME => 'frozen' });
 	my $pid   = poll_until('the relay to wait',
-		sub { sql($node, q{SELECT pid FROM pg_stat_activity WHERE application_name = 'frozen' AND query ~ 'wait_any' AND wait_event_type = 'Extension'}) });
+		sub { sql($node, q{SELECT pid FROM pg_stat_activity WHERE application_name = 'frozen' AND query ~ 'wait_any' AND wait_event_type IN ('Extension', 'Timeout')}) });
 
 	kill STOP => $pid;
 	my @published = publish_series($node, 'frozen', 3);

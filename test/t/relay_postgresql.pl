@@ -97,6 +97,7 @@ subtest 'a commit is on the synchronous standby before it is acked' => sub {
 	poll_until(
 		'the relay to wait again and again, or to be done',
 		sub {
+			return sql($primary, "SELECT count(*) $waiting") if is_portable();    # it cannot tell that its wait was cancelled
 			$interruptions += sql($primary, "SELECT count(pg_cancel_backend(pid)) $waiting");
 			return $interruptions >= 4 || !$relay->is_running;
 		});
@@ -120,6 +121,7 @@ subtest 'two databases that relay to each other' => sub {
 };
 
 subtest 'a saga whose participant is elsewhere' => sub {
+	plan skip_all => 'the portable edition has no sagas or TCC' if is_portable();
 	subscribe($source, 'commands', '', topic => 'hotel');
 	subscribe($target, 'hotel');
 	subscribe($target, 'replies', '', topic => 'outbox.replies.*');

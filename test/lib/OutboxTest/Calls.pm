@@ -52,6 +52,7 @@ sub call_of
 	return { name => $name, sql => ($kind eq 'p' ? 'CALL' : 'SELECT') . " outbox.$name(" . join(', ', @arguments) . ')' };
 }
 
+# The portable edition's internal functions are left to test/portable/portable_trust.pl.
 # every_call(SESSION) returns a hash with "name" and "sql" for each.  The calls name a role bystander and a table shared.
 sub every_call
 {
@@ -60,6 +61,7 @@ sub every_call
 	return map { call_of(split /\|/) } split /\n/, $client->query(<<~'SQL');
 		SELECT proname, prokind, pg_get_function_arguments(oid) FROM pg_proc
 		WHERE pronamespace = 'outbox'::regnamespace AND prorettype::regtype::text !~ 'trigger|internal'
+			AND (proname !~ '^_' OR to_regproc('outbox._portable_version') IS NULL)
 		SQL
 }
 
