@@ -55,7 +55,7 @@ static Sweep sweeps[] = {{.queue = QUEUE_TIMEOUTS}, {.queue = QUEUE_CALLS}};
 static bool
 owes_full_sweep(const Sweep *sweep)
 {
-	return !IsBackgroundWorker && sweep->last_full_statement != GetCurrentStatementStartTimestamp();
+	return MyBackendType != B_BG_WORKER && sweep->last_full_statement != GetCurrentStatementStartTimestamp();
 }
 
 static void
