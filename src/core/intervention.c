@@ -1,6 +1,6 @@
 /*
  * intervention.c
- *	  The record of operators' orders.
+ *	  The record of operator commands.
  */
 #include "postgres.h"
 

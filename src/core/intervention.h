@@ -1,6 +1,6 @@
 /*
  * intervention.h
- *	  The record of operators' orders.
+ *	  The record of operator commands.
  */
 #ifndef OUTBOX_INTERVENTION_H
 #define OUTBOX_INTERVENTION_H

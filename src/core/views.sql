@@ -8,7 +8,7 @@ CREATE VIEW outbox.interventions WITH (security_barrier) AS
 SELECT at, role, action, target, reason, detail
 FROM (TABLE outbox.intervention) read_only
 WHERE outbox._require_monitor();
-COMMENT ON VIEW outbox.interventions IS 'a row for each order that an operator gave';
+COMMENT ON VIEW outbox.interventions IS 'a row for each operator command';
 
 -- The views are for reading.  PUBLIC gets nothing but SELECT, and a view of one table selects from a
 -- subquery, or a superuser's DELETE would go through to the table.
