@@ -24,16 +24,18 @@ LANGUAGE plpgsql AS $$
 DECLARE
 	keys text[];
 BEGIN
-	WITH added AS (
+	-- The ends of the queues are found first.  A search between the inserts would have to pass all the new rows.
+	WITH arrival AS MATERIALIZED (
+		SELECT e.position, e.key, e.key_hash, greatest(e.deliver_at, moment) AS not_before,
+			CASE WHEN e.key IS NOT NULL AND (e.deliver_at IS NULL OR e.deliver_at <= moment) THEN i.n + greatest(0, (
+				SELECT rank FROM outbox.parked WHERE key = e.key AND subscription = s.id AND rank IS NOT NULL
+				ORDER BY rank DESC LIMIT 1)) END AS rank
+		FROM unnest(positions) WITH ORDINALITY AS i (position, n),
+			LATERAL (SELECT * FROM outbox.event WHERE position = i.position LIMIT 1) e),
+	added AS (
 		INSERT INTO outbox.parked AS p (position, subscription, lane, rank, not_before, due_at, key)
-		SELECT e.position, s.id, e.key_hash % s.lanes,
-			CASE WHEN e.queues THEN i.n + greatest(0, (SELECT rank FROM outbox.parked
-				WHERE key = e.key AND subscription = s.id AND rank IS NOT NULL ORDER BY rank DESC LIMIT 1)) END,
-			e.not_before, CASE WHEN NOT e.queues THEN e.not_before END, e.key
-		FROM unnest(positions) WITH ORDINALITY AS i (position, n), LATERAL (
-			SELECT position, key, key_hash, greatest(deliver_at, moment) AS not_before,
-				key IS NOT NULL AND (deliver_at IS NULL OR deliver_at <= moment) AS queues
-			FROM outbox.event WHERE position = i.position LIMIT 1) e
+		SELECT position, s.id, key_hash % s.lanes, rank, not_before, CASE WHEN rank IS NULL THEN not_before END, key
+		FROM arrival WHERE (SELECT count(*) FROM arrival) > 0
 		ON CONFLICT (position, subscription) DO UPDATE SET rank = excluded.rank, due_at = excluded.due_at
 		RETURNING p.key)
 	SELECT array_agg(key) INTO keys FROM added;

@@ -1,4 +1,4 @@
-# Where the portable edition refuses what the extension makes harmless.
+# Where the portable edition refuses what the extension makes harmless, and its mark for tests.
 
 use strict;
 use warnings;
@@ -44,6 +44,7 @@ $_->quit for $first, $repeat;
 
 fails_with($node, "$snapshot; SELECT outbox.$_", '0A000', "$_ above READ COMMITTED")
   for q{seek('s', now())}, q{redrive('s')}, q{discard('s')}, q{amend(gen_random_uuid(), '1', 'why')}, q{erase_events('t', 'k', 'why')};
+fails_with($node, q{BEGIN; SET CONSTRAINTS ALL IMMEDIATE; SELECT outbox.claim('c', 'early', '{}')}, 'OB004', 'an immediate claim');
 fails_with($node, 'BEGIN; CALL outbox.maintain()', '2D000', 'maintain in a transaction block');
 fails_with($node, q{SET outbox.max_payload = '64MB'; SELECT outbox.publish_bytes('t', repeat('x', 17000000)::bytea)},
 	'54000', 'a payload over 16 MB');
@@ -65,5 +66,14 @@ fails_with($node, q{CREATE TABLE seat (id int PRIMARY KEY DEFERRABLE); SELECT ou
 
 sql($node, q{CREATE ROLE app LOGIN; SELECT outbox.grant_access('app', 'publish')});
 fails_with($node, q{SELECT outbox.publish('t', '1'); SELECT lastval()}, '42501', 'lastval() after a publish', user => 'app');
+
+my $in_test = q{BEGIN; SELECT FROM outbox.publish('t', '"own"'); SELECT count(*) FROM outbox.lease('s') WHERE payload = '"own"'; ROLLBACK};
+fails_with($node, 'SELECT outbox.reset()', '55000', 'reset needs the mark');
+is(sql($node, $in_test) =~ s/\n//r, 0, "and so does a lease of the transaction's own event");
+sql($node, 'SELECT outbox.set_testing(true); TRUNCATE stock');
+is(sql($node, $in_test) =~ s/\n//r, 1, 'which the mark allows, as it does TRUNCATE');
+fails_with($node, q{BEGIN; SELECT outbox.claim('c', 'open', '{}'); SELECT outbox.assert_finished()}, 'OB004', 'assert_finished');
+is( sql($node, q{SELECT FROM outbox.reset(); SELECT (SELECT count(*) FROM outbox.keys), (SELECT count(*) FROM outbox.events), backlog
+	FROM outbox.subscriptions}) =~ s/\n//r, '0|0|0', 'reset removes keys and events, and keeps subscriptions');
 
 done_testing();
