@@ -21,6 +21,18 @@ BEGIN
 	END LOOP;
 END $$;
 
+-- Whether the transaction that last locked a row is still open.  Only a caller that has not written can be sure that
+-- this is another, and a lock from a subtransaction can go unnoticed.  Either costs no more than a read that finds
+-- nothing.
+CREATE FUNCTION outbox._is_locked(locker xid) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+DECLARE
+	snapshot constant pg_snapshot := pg_current_snapshot();
+BEGIN
+	RETURN pg_current_xact_id_if_assigned() IS NULL AND locker <> '0'
+		AND (age(xid(pg_snapshot_xmax(snapshot)))::bigint - age(locker) BETWEEN 0 AND 1000
+			OR locker IN (SELECT xid(pg_snapshot_xip(snapshot))));
+END $$;
+
 -- The position of the last event in a key's queue.
 CREATE FUNCTION outbox._last_in_queue(of_subscription int, of_key text) RETURNS SETOF bigint STABLE BEGIN ATOMIC
 	SELECT position FROM outbox.parked WHERE key = of_key AND subscription = of_subscription AND rank IS NOT NULL
@@ -29,8 +41,9 @@ END;
 
 -- Takes from the parked rows, then from late transactions, and then from above high_water.  That is each key's order
 -- too.  Unless with_own, it stops at an event of its own transaction.  Being STABLE, it has one snapshot throughout.
+-- It passes over the parked rows that cancel_delayed() is deleting: those in "withdrawn", and those that it can tell.
 CREATE FUNCTION outbox._fill(s outbox.subscription, c outbox.cursor, busy bigint[], max_events int, with_own boolean,
-	moment timestamptz, retry_room int DEFAULT NULL)
+	moment timestamptz, withdrawn bigint[] DEFAULT '{}', retry_room int DEFAULT NULL)
 RETURNS outbox._batch STABLE LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
@@ -75,6 +88,8 @@ BEGIN
 			FROM (
 				SELECT * FROM outbox.parked p
 				WHERE subscription = s.id AND lane = c.lane AND (failed_at IS NOT NULL) = is_retry AND due_at <= moment
+					AND (rank IS NOT NULL OR xmax = '0'
+						OR position NOT IN (SELECT unnest(withdrawn)) AND NOT outbox._is_locked(xmax))
 					AND (rank IS NULL OR outbox._key_id(key) NOT IN (SELECT unnest(busy)) AND rank = (
 						SELECT rank FROM outbox.parked WHERE key = p.key AND subscription = s.id AND rank IS NOT NULL
 						ORDER BY rank LIMIT 1))
@@ -197,7 +212,7 @@ BEGIN
 	END LOOP;
 
 	IF room > 0 AND retries_left THEN
-		RETURN outbox._fill(s, started, busy, max_events, with_own, moment, retries + room);
+		RETURN outbox._fill(s, started, busy, max_events, with_own, moment, withdrawn, retries + room);
 	END IF;
 	c.retry_debt := CASE WHEN retry_room <= (max_events - 1) / 4 + 1 AND room = 0
 		THEN greatest(c.retry_debt + 4 * retries - cardinality(taken), 0) ELSE 0 END;

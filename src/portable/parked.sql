@@ -18,6 +18,13 @@ BEGIN
 		FROM (SELECT DISTINCT unnest(keys)) AS k (key)));
 END $$;
 
+-- Locks a parked row, unless another transaction has.
+CREATE FUNCTION outbox._try_lock_parked(of_subscription int, place bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+	PERFORM FROM outbox.parked WHERE position = place AND subscription = of_subscription FOR UPDATE SKIP LOCKED;
+	RETURN FOUND;
+END $$;
+
 -- Parks events in the order given, each at the back of its key's queue.  The caller has locked their lanes.
 CREATE FUNCTION outbox._park(s outbox.subscription, positions bigint[], moment timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$

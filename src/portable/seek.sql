@@ -11,8 +11,8 @@ DECLARE
 BEGIN
 	PERFORM outbox._text(name, 'subscription'), outbox._required(since, 'since'), outbox._required(force, 'force'),
 		outbox._require(caller, 'admin', writer => 'seek'), outbox._require_read_committed('seek');
-	s := outbox._exclude_workers(name);
 	LOCK outbox.topic_horizon IN ROW SHARE MODE;
+	s := outbox._exclude_workers(name);
 
 	SELECT max(stored_at) INTO purged_through FROM outbox.topic_horizon WHERE outbox._subject(topic) LIKE ANY (s.likes);
 	IF since <= purged_through AND since > '-infinity' THEN

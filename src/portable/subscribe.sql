@@ -142,13 +142,15 @@ BEGIN
 	wanted := outbox._settings(topics, lanes, max_attempts, backoff, max_backoff, on_dead, max_leases);
 	PERFORM outbox._require(caller, 'admin', writer => 'alter_subscription');
 
+	IF topics IS NOT NULL THEN
+		LOCK outbox.topic_horizon IN ROW SHARE MODE;
+	END IF;
 	PERFORM FROM outbox.subscription o WHERE o.name = name FOR UPDATE;
 	s := outbox._subscription(name);
 	IF wanted.topics <> s.topics OR lanes <> s.lanes OR s.dead_holds_key AND NOT wanted.dead_holds_key THEN
 		s := outbox._exclude_workers(name);
 	END IF;
 	IF wanted.topics <> s.topics THEN
-		LOCK outbox.topic_horizon IN ROW SHARE MODE;
 		PERFORM outbox._note_former(s, NULL);
 	END IF;
 	IF lanes <> s.lanes THEN

@@ -42,6 +42,7 @@ DECLARE
 	moment timestamptz;
 	keys text[];
 	withdrawn uuid[];
+	locked bigint[] := ARRAY[]::bigint[];
 BEGIN
 	SELECT * INTO c FROM outbox.cursor WHERE subscription = s.id AND lane = number ORDER BY revision DESC LIMIT 1;
 	busy := outbox._busy(c);
@@ -59,7 +60,20 @@ BEGIN
 	END IF;
 
 	moment := clock_timestamp();
-	batch := outbox._fill(s, c, busy.keys, max_events, with_own, moment);
+	LOOP
+		batch := outbox._fill(s, c, busy.keys, max_events, with_own, moment, locked);
+		EXIT WHEN NOT batch.has_delayed AND batch.to_park = '{}';
+		EXIT WHEN NOT EXISTS (
+			SELECT FROM outbox.parked
+			WHERE subscription = s.id AND position = ANY (batch.unparked || batch.to_park) AND rank IS NULL
+				AND NOT outbox._try_lock_parked(s.id, position));
+
+		-- To change a row that cancel_delayed() has deleted, the whole lane would wait for that transaction.
+		locked := ARRAY(
+			SELECT position FROM outbox.parked
+			WHERE subscription = s.id AND lane = number AND due_at <= moment AND rank IS NULL AND xmax <> '0'
+				AND NOT outbox._try_lock_parked(s.id, position));
+	END LOOP;
 	c := batch.cursor;
 	c.leases := busy.leases;
 	l := ROW(NULL, coalesce(moment + duration, 'infinity'), s.id, batch.batch_limit, false, NULL, batch.positions,

@@ -1,17 +1,5 @@
 -- Looking for work without taking it.
 
--- Whether the transaction that last locked a row is still open.  Only a caller that has not written can be sure that
--- this is another, and a lock from a subtransaction can go unnoticed.  Either costs no more than a read that finds
--- nothing.
-CREATE FUNCTION outbox._is_locked(locker xid) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
-DECLARE
-	snapshot constant pg_snapshot := pg_current_snapshot();
-BEGIN
-	RETURN pg_current_xact_id_if_assigned() IS NULL AND locker <> '0'
-		AND (age(xid(pg_snapshot_xmax(snapshot)))::bigint - age(locker) BETWEEN 0 AND 1000
-			OR locker IN (SELECT xid(pg_snapshot_xip(snapshot))));
-END $$;
-
 CREATE FUNCTION outbox._has_work(name text) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 DECLARE
 	s constant outbox.subscription := outbox._subscription(name);
