@@ -51,12 +51,26 @@ FROM (
 	FROM pg_sequence WHERE seqrelid = 'outbox.event_position'::regclass
 ) AS sequence (problem);
 
+-- The functions that only outbox's owner may call; privileges.sql says why.
+CREATE VIEW outbox._helper AS
+SELECT oid, proacl, proowner FROM (TABLE pg_proc) read_only
+WHERE pronamespace = 'outbox'::regnamespace AND (proname = '_require_completed'
+	OR prosqlbody IS NULL AND prokind <> 'p' AND ('search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS NOT TRUE);
+
+CREATE VIEW outbox._privileges_health (name, ok, detail, hint) AS
+SELECT 'privileges', count(*) = 0,
+	CASE WHEN count(*) = 0 THEN 'only their owner can call the internal functions'
+		ELSE 'other roles can call internal functions, and so could gain the rights of their owner' END,
+	'Run outbox-portable.sql again. A restore without privileges causes this, and so does GRANT ON ALL FUNCTIONS.'
+FROM outbox._helper, aclexplode(coalesce(proacl, acldefault('f', proowner))) WHERE grantee <> proowner;
+
 CREATE VIEW outbox.health WITH (security_barrier) AS
 SELECT name, ok, detail, hint
 FROM (
 	TABLE outbox._maintenance_health
 	UNION ALL TABLE outbox._events_health
 	UNION ALL TABLE outbox._sequence_health
+	UNION ALL TABLE outbox._privileges_health
 	UNION ALL TABLE outbox._backlog_health
 	UNION ALL TABLE outbox._repair_health
 	UNION ALL TABLE outbox._idempotency_health

@@ -82,6 +82,11 @@ CREATE FUNCTION outbox._portable_version() RETURNS text STABLE RETURN '@VERSION@
 @include portable/health.sql
 @comments
 @include portable/planner.sql
+		$code$;
+	END IF;
+
+	IF installed IS DISTINCT FROM '@VERSION@' OR NOT (SELECT ok FROM outbox._privileges_health) THEN
+		EXECUTE $code$
 @include portable/privileges.sql
 		$code$;
 	END IF;

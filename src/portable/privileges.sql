@@ -22,9 +22,7 @@ BEGIN
 			FROM pg_class WHERE relnamespace = 'outbox'::regnamespace AND relkind IN ('r', 'v', 'm', 'S')
 			UNION ALL
 			SELECT 'ROUTINE', oid::regprocedure::text, proacl, proowner,
-				CASE WHEN (prosqlbody IS NOT NULL OR prokind = 'p'
-					OR 'search_path=pg_catalog, pg_temp' = ANY (proconfig))
-					AND proname <> '_require_completed' THEN 'EXECUTE' END
+				CASE WHEN oid NOT IN (SELECT oid FROM outbox._helper) THEN 'EXECUTE' END
 			FROM pg_proc WHERE pronamespace = 'outbox'::regnamespace)
 		SELECT concat(
 			format('REVOKE ALL ON %s %s FROM %s CASCADE;', kind, name, concat_ws(', ', 'PUBLIC', (

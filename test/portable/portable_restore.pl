@@ -70,4 +70,16 @@ UPDATE outbox.cursor SET era = (TABLE outbox.era), unseen_from = (unseen_from::t
 SQL
 isnt(carry_on('without_eras', $same_era), '2 5 8 / 6 7', 'it does not if the restore goes unnoticed');
 
+# Providers advise this restore, and the errors that follow invite the GRANT.
+sql($target, 'CREATE DATABASE no_acl');
+run_log([ qw(pg_restore --exit-on-error --no-acl -d), $target->connstr('no_acl'), $dump ]) or die "pg_restore failed\n";
+sql($target, 'GRANT USAGE ON SCHEMA outbox TO worker', db => 'no_acl');
+my @as_owner   = (db => 'no_acl', user => 'portable_owner');
+my $privileges = q{SELECT ok FROM outbox.health WHERE name = 'privileges'};
+is(sql($target, $privileges, db => 'ahead'), 't', 'a restore keeps the privileges');
+is(sql($target, $privileges, @as_owner),     'f', 'and health reports one that does not');
+sql($target, slurp_file('build/outbox-portable.sql'), @as_owner);
+is(sql($target, $privileges, @as_owner), 't', 'which running the file again repairs');
+fails_with($target, q{SET ROLE worker; SELECT outbox._text('a', 'b')}, '42501', 'so that no helper can be called', db => 'no_acl');
+
 done_testing();
