@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "cluster/tasks.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "commands/trigger.h"
@@ -27,6 +28,8 @@
 
 /* Within LOCK_SPACE_RETENTION; the keys and the log use other ids. */
 #define SHARED_SETUP_LOCK UINT64CONST(0x7365747570)
+
+#define CATCH_UP_PERIOD_MS 10000
 
 #define CURRENT_SETUP "(SELECT coalesce(jsonb_agg(s ORDER BY kind, name), '[]') FROM outbox._setup s)"
 
@@ -85,12 +88,29 @@ share_setup(void)
 		carrier_update() == NULL)
 		return;
 
+	/* A body that Citus did not send would pass for shared from then on. */
+	if (strcmp(GetConfigOption("citus.enable_ddl_propagation", false, false), "on") != 0)
+		return;
+
 	/* Two changes at once must not each write a body that lacks the other. */
 	lock_acquire(LOCK_SPACE_RETENTION, SHARED_SETUP_LOCK, ExclusiveLock);
 	update = carrier_update();
 	if (update != NULL)
 		sql_run_once(update);
 }
+
+/* No trigger fires when a role is renamed or dropped, and a new node would get its grants under the old name. */
+static bool
+catch_up(void)
+{
+	share_setup();
+	return false;
+}
+
+const MaintenanceTask cluster_tasks[] = {
+	{.name = "share set-up", .run = catch_up, .period_ms = CATCH_UP_PERIOD_MS},
+	{.name = NULL},
+};
 
 /* Citus gives a new node its objects in no fixed order.  When it comes to the role, it alters this one to match. */
 static void

@@ -97,11 +97,30 @@ citus_manages(Oid table)
 		   sql_run_latest("SELECT FROM pg_dist_partition WHERE logicalrelid = $1", SQL_OID(table))->count > 0;
 }
 
+/* A reference table counts even while it has one copy, since each new node gets another. */
+static bool
+has_copies(Oid table)
+{
+	SqlResult *found = sql_run_latest("SELECT FROM pg_dist_partition WHERE logicalrelid = $1 AND repmodel = 't'"
+									  " UNION ALL SELECT FROM pg_dist_shard JOIN pg_dist_placement USING (shardid)"
+									  " WHERE logicalrelid = $1 GROUP BY shardid HAVING count(*) > 1",
+									  SQL_OID(table));
+
+	return found->count > 0;
+}
+
 void
 citus_prepare_for_trigger(Relation table)
 {
 	if (!citus_manages(RelationGetRelid(table)))
 		return;
+	if (has_copies(RelationGetRelid(table)))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot capture Citus table %s, whose rows are copied to several nodes",
+						quoted_cstring(RelationGetRelationName(table))),
+				 errdetail("Each copy would publish every change, under an id of its own."),
+				 errhint("Call outbox.publish() in the transaction that writes to the table.")));
 	if (strcmp(GetConfigOption("citus.enable_unsafe_triggers", false, false), "on") != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -30,7 +30,10 @@ extern void citus_require_coordinator(const char *what);
 /* Whether Citus keeps the rows of that table in shards. */
 extern bool citus_manages(Oid table);
 
-/* Call it before creating a trigger on a table.  Raises 55000 for a Citus table without the setting that it needs. */
+/*
+ * Call it before creating a trigger on a table.  Raises 55000 for a Citus table without the setting that it needs,
+ * and 0A000 for one that would fire the trigger on several copies of a row.
+ */
 extern void citus_prepare_for_trigger(Relation table);
 
 #endif

@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/citus.h"
 #include "core/names.h"
 #include "core/restore.h"
 #include "core/store.h"
@@ -125,6 +126,10 @@ publish_truncation(const TriggerData *firing)
 	MemoryContext row_memory;
 
 	if (table->rd_rel->relkind != RELKIND_RELATION || row_trigger == NULL || !would_fire_for_delete(row_trigger))
+		return;
+
+	/* Each shard publishes its own rows.  Those here are only copies that distributing the table left behind. */
+	if (citus_manages(RelationGetRelid(table)))
 		return;
 	plan = plan_for_changes(table, row_trigger);
 

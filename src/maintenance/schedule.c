@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "cluster/tasks.h"
 #include "commands/tasks.h"
 #include "core/backoff.h"
 #include "core/compat.h"
@@ -32,6 +33,7 @@ static const MaintenanceTask *const parts[] = {
 	twophase_tasks,
 	delivery_tasks,
 	idempotency_tasks,
+	cluster_tasks,
 	status_tasks,
 };
 

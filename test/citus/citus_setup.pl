@@ -47,8 +47,18 @@ subtest 'set-up' => sub {
 	fails_with($coordinator, q{SELECT outbox.subscribe('older', '{old}')}, 'OB006', 'a name that a worker may have read needs a start');
 
 	sql($coordinator, q{CREATE ROLE latest; SELECT outbox.grant_access('latest', 'monitor')});
+	sql($coordinator, q{CREATE ROLE gone; CREATE ROLE maiden});
+	sql($coordinator, q{SELECT outbox.grant_access('gone', 'monitor'), outbox.grant_access('maiden', 'monitor')});
+	sql($coordinator, q{DROP ROLE gone; ALTER ROLE maiden RENAME TO married});
+	sql($coordinator, q{CALL outbox.maintain()}, user => 'boss');
 	push @workers, add_worker($coordinator, start_citus_node('worker3'));
 	all_nodes_agree('reaches a node that is added later');
+	is(sql($workers[2], q{SELECT rolname FROM pg_roles WHERE rolname IN ('gone', 'maiden', 'married')}),
+		'married', 'with the roles as they are now');
+
+	sql($coordinator, q{SET citus.enable_ddl_propagation = off; SELECT outbox.set_retention('quiet', '3 days')});
+	ok(poll_sql($workers[0], q{SELECT keep FROM outbox.retentions WHERE scope = 'quiet'}, '3 days'),
+		'the maintenance worker sends what a session kept to itself');
 
 	sql($coordinator, q{SELECT outbox.alter_subscription('billing', paused => false)});
 	sql($workers[0],  q{SELECT outbox.subscribe('local', '{x}'), outbox.alter_subscription('billing', paused => true)});
@@ -103,6 +113,26 @@ subtest 'triggers on a distributed table' => sub {
 	is(scalar(map { split ' ', sql($_, "$events WHERE type = 'delete'") } $coordinator, @workers), 20, 'TRUNCATE deletes each row once');
 	fails_with($coordinator, q{SET citus.enable_unsafe_triggers = on; SELECT outbox.deduplicate('account', 'tenant', '{balance}')},
 		'0A000', 'deduplicate is refused');
+
+	sql($coordinator, <<~'SQL');
+		CREATE TABLE filled AS SELECT 1 AS id;
+		SELECT create_distributed_table('filled', 'id');
+		SET citus.enable_unsafe_triggers = on;
+		SELECT outbox.capture('filled', key_column => 'id');
+		SELECT truncate_local_data_after_distributing_table('filled');
+		SQL
+	is(sql($coordinator, "$events WHERE topic = 'filled'"), '', 'clearing what distributing left behind deletes no row');
+
+	sql($coordinator, <<~'SQL');
+		CREATE TABLE country (id int PRIMARY KEY);
+		CREATE TABLE twice (id int PRIMARY KEY);
+		SELECT create_reference_table('country');
+		SET citus.shard_replication_factor = 2;
+		SELECT create_distributed_table('twice', 'id');
+		SQL
+	fails_with($coordinator, qq{SET citus.enable_unsafe_triggers = on; SELECT outbox.capture('$_')},
+		'0A000', "capture refuses a table with copies: $_")
+	  for qw(country twice);
 };
 
 subtest 'erase_events' => sub {
