@@ -211,8 +211,12 @@ BEGIN
 		END IF;
 	END LOOP;
 
+	-- Retries get the room that is left.  But beginning again forgets what was passed, so after much of that they wait.
 	IF room > 0 AND retries_left THEN
-		RETURN outbox._fill(s, started, busy, max_events, with_own, moment, withdrawn, retries + room);
+		IF cardinality(to_park) <= greatest(max_events, 100) THEN
+			RETURN outbox._fill(s, started, busy, max_events, with_own, moment, withdrawn, retries + room);
+		END IF;
+		is_long := true;
 	END IF;
 	c.retry_debt := CASE WHEN retry_room <= (max_events - 1) / 4 + 1 AND room = 0
 		THEN greatest(c.retry_debt + 4 * retries - cardinality(taken), 0) ELSE 0 END;

@@ -42,6 +42,7 @@ DECLARE
 	moment timestamptz;
 	keys text[];
 	withdrawn uuid[];
+	retries_waited boolean;
 	locked bigint[] := ARRAY[]::bigint[];
 BEGIN
 	SELECT * INTO c FROM outbox.cursor WHERE subscription = s.id AND lane = number ORDER BY revision DESC LIMIT 1;
@@ -74,6 +75,7 @@ BEGIN
 			WHERE subscription = s.id AND lane = number AND due_at <= moment AND rank IS NULL AND xmax <> '0'
 				AND NOT outbox._try_lock_parked(s.id, position));
 	END LOOP;
+	retries_waited := c.retry_debt > 0;
 	c := batch.cursor;
 	c.leases := busy.leases;
 	l := ROW(NULL, coalesce(moment + duration, 'infinity'), s.id, batch.batch_limit, false, NULL, batch.positions,
@@ -111,6 +113,11 @@ BEGIN
 		c.last_active := moment;
 	END IF;
 	PERFORM outbox._save_cursor(c);
+
+	-- No fresh event could go, so the retries no longer wait for any.
+	IF retries_waited AND c.retry_debt = 0 AND batch.is_long AND batch.positions = '{}' THEN
+		RETURN outbox._read_lane(s, number, max_events, duration, with_own);
+	END IF;
 
 	-- An event that cannot be locked is being withdrawn.  It and its key wait for the outcome.
 	IF batch.has_delayed THEN

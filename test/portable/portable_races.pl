@@ -1,4 +1,4 @@
-# Operator commands and withdrawals that race with reads, and a crash.
+# Operator commands and withdrawals that race with reads, retries with a backlog, and a crash.
 
 use strict;
 use warnings;
@@ -74,6 +74,25 @@ for my $command (q{seek('seek', '-infinity')}, q{alter_subscription('seek', topi
 	$other->wait_until_blocked($node);
 	$worker->query('ROLLBACK');
 	is($operator->finish_sqlstate . ' ' . $other->finish_sqlstate, '00000 00000', "erase_events and $command do not deadlock");
+}
+
+# Eight keys have failed and are due again, with a backlog behind them.  Reads must not go through it again and again.
+for my $size (1, 4)
+{
+	my $name = "retries_$size";
+	my $read = "SELECT count(*) FROM outbox.lease('$name', $size, '1h');";
+
+	sql($node, <<~"SQL");
+		SELECT outbox.subscribe('$name', '{$name}');
+		SELECT outbox.publish('$name', '1', n::text) FROM generate_series(0, 7) n;
+		SELECT outbox.nack(delivery_id, array_agg(id), 'no', '0') FROM outbox.lease('$name') GROUP BY delivery_id;
+		SELECT outbox.publish('$name', '2', (n % 8)::text) FROM generate_series(1, 400) n;
+		SQL
+	unlike(sql($node, $read x 2), qr/^0$/m, "reads of $size return retries");
+	is(sql($node, <<~"SQL"), 0, 'and keep their place in the backlog');
+		SELECT count(*) FROM outbox._owed JOIN outbox.subscription s ON s.id = subscription
+		WHERE s.name = '$name' AND place = 'unread'
+		SQL
 }
 
 # At the crash 1 is prepared, 2 is not committed, 3 is leased, and the key of 4 waits for that lease.
