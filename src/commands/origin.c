@@ -122,12 +122,15 @@ only_promoted_since(int64 earlier, TimeLineID current)
 	foreach(cell, lines)
 	{
 		const char *line = lfirst(cell);
-		uint32 timeline;
-		uint32 high;
+		char *rest;
+		uint32 timeline = (uint32) strtoul(line, &rest, 10);
+		uint32 high = (uint32) strtoul(rest, &rest, 16);
 		uint32 low;
 
-		if (sscanf(line, "%u %X/%X", &timeline, &high, &low) != 3 || timeline < earlier)
+		/* A line begins "TIMELINE HIGH/LOW", unless it is blank or a comment. */
+		if (*rest != '/' || timeline < earlier)
 			continue;
+		low = (uint32) strtoul(rest + 1, NULL, 16);
 		if (strstr(line, NO_TARGET_REASON) == NULL)
 			return false;
 

@@ -64,7 +64,9 @@ PG_FUNCTION_INFO_V1(outbox_hold_off_worker);
 Datum
 outbox_hold_off_worker(PG_FUNCTION_ARGS)
 {
-	access_require(CAP_ADMIN, NULL);
+	/* A restore is welcome even while the extension waits for its update, which access_require() would refuse. */
+	if (!access_has(CAP_ADMIN, NULL))
+		access_require(CAP_ADMIN, NULL);
 	hold_off_worker();
 
 	/* A worker that is asleep must meet the lock and leave, for its successor will look for the restored work. */

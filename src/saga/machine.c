@@ -35,7 +35,7 @@
 #define MAX_ERROR_BYTES 2000
 
 #define foreach_in_stage(step, saga) \
-	for (Step *(step) = stage_edge(saga, -1), *step##_last = stage_edge(saga, 1); (step) <= step##_last; (step)++)
+	for (Step * (step) = stage_edge(saga, -1), *step##_last = stage_edge(saga, 1); (step) <= step##_last; (step)++)
 
 /* The first step of the current stage for a direction of -1, and the last for 1. */
 static Step *
