@@ -14,8 +14,11 @@
 /* After this many events in a row have found the destination away, nothing is getting through. */
 #define DOWNS_FOR_OUTAGE 8
 
-/* While others get through, an event is sent this often in one lease, and then rests in the database. */
-#define DOWNS_PER_LEASE 3
+/*
+ * While others get through, an event is sent this often in one lease, and then rests in the database.  If one request
+ * in twenty fails at random, one healthy event in three million rests.
+ */
+#define DOWNS_PER_LEASE 5
 #define REST_MS 1000
 
 /* Every outcome begins here. */
