@@ -32,16 +32,6 @@
 /* Bounds how often a key is read in its life, and so how long it may outlast its retention. */
 #define SWEEPS_PER_RETENTION 24
 
-enum
-{
-	SWEEP_ONLY_ROW,
-	SWEEP_NEXT_BLOCK,
-	SWEEP_NEXT_SWEEP_AT,
-	SWEEP_COLUMNS
-};
-
-static TableDef sweep_table = {"key_sweep", "bool int8 timestamptz", {"key_sweep_pkey"}};
-
 typedef struct Sweep
 {
 	int64 next_block; /* 0 between sweeps */
@@ -201,19 +191,11 @@ purge_brief_keys(void)
 static bool
 load_sweep(Sweep *sweep)
 {
-	Store store;
-	StoreScan scan;
-	bool found;
+	SqlResult *found = sql_run_latest("SELECT next_block, next_sweep_at FROM outbox.key_sweep");
 
-	store_open(&store, &sweep_table, AccessShareLock);
-	store_scan_begin(&scan, &store, 0, NULL, NULL, 0);
-	found = store_scan_next(&scan, ForwardScanDirection);
-	if (found)
-		*sweep = (Sweep){DatumGetInt64(scan.values[SWEEP_NEXT_BLOCK]),
-						 DatumGetTimestampTz(scan.values[SWEEP_NEXT_SWEEP_AT])};
-	store_scan_end(&scan);
-	store_close(&store);
-	return found;
+	if (found->count > 0)
+		*sweep = (Sweep){sql_int8(found, 0, 0), sql_time(found, 0, 1)};
+	return found->count > 0;
 }
 
 static void
