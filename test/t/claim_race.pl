@@ -108,18 +108,18 @@ SCRIPT
 for my $isolation ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
 {
 	race(sometimes_rolled_back('request(:style)', $isolation));
-	cmp_ok(effects(), '>=', 90, "$isolation: the keys were charged");
-	is(doubled(), 0, 'none of them twice');
-	is(mishaps(), 0, 'and no two callers were both told is_new');
 
-	# Above READ COMMITTED, the portable edition answers a caller that lost the race with 40001.
-	my $answers = is_portable() && $isolation ne 'READ COMMITTED' ? 90 : 500;
-	is( sql(
-			$node, qq{SELECT count(*) > $answers, count(*) FILTER (WHERE result IS DISTINCT FROM to_jsonb(id))
-					 FROM answer LEFT JOIN effect USING (key)}),
-		't|0',
-		'every caller got the first result');
-	is(sql($node, 'SELECT count(*) FROM outbox.idempotency_key'), effects(), 'there is no key without its effect');
+	# All sixteen requests for a key can roll back or lose with 40001, so each key gets a last retry.
+	my $answered_in_race = sql($node, 'SELECT count(*) FROM answer');
+	sql($node, q{SELECT setval('ticket', n * 16 + 1), request(0) FROM generate_series(0, 100) n});
+
+	cmp_ok($answered_in_race, '>', 100, "$isolation: the racing callers got answers");
+	is(effects(), 101, 'every key was charged');
+	is(doubled(), 0,   'none of them twice');
+	is(mishaps(), 0,   'and no two callers were both told is_new');
+	is(sql($node, 'SELECT count(*) FROM answer LEFT JOIN effect USING (key) WHERE result IS DISTINCT FROM to_jsonb(id)'),
+		0, 'every caller got the first result');
+	is(sql($node, 'SELECT count(*) FROM outbox.idempotency_key'), 101, 'there is no key without its effect');
 }
 
 my $with_purges = <<'SCRIPT';
