@@ -89,7 +89,8 @@ $q$) line WHERE outcome(line) <> 'allowed';
 
 -- Rows that are left unfetched are an error.
 CREATE FUNCTION first_event() RETURNS outbox.message LANGUAGE sql AS $$ SELECT * FROM outbox.consume('s') $$;
-SELECT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', line)), line FROM lines($q$
+PREPARE whole_batch AS SELECT * FROM outbox.consume('s');
+SELECT outcome(format('DO $$ DECLARE r record; c refcursor; BEGIN %s; END $$', line)), line FROM lines($q$
 	SELECT * INTO r FROM $events
 	SELECT * INTO r FROM $events ORDER BY key
 	SELECT $events INTO r
@@ -100,6 +101,11 @@ SELECT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', line)), line F
 	FOR r IN SELECT * FROM outbox.consume('s', 5) LOOP EXIT; END LOOP
 	FOR r IN SELECT * FROM $events LOOP IF r.payload = '15' THEN RETURN; END IF; END LOOP
 	EXECUTE 'SELECT * FROM outbox.consume($1)' INTO r USING 's'
+	EXECUTE 'EXECUTE whole_batch' INTO r
+	FOR r IN EXECUTE 'EXECUTE whole_batch' LOOP EXIT; END LOOP
+	FOR r IN WITH w AS (DELETE FROM seen) SELECT * FROM $events LOOP EXIT; END LOOP
+	OPEN c FOR WITH w AS (DELETE FROM seen) SELECT * FROM $events; FETCH c INTO r; CLOSE c
+	WITH w AS (DELETE FROM seen) SELECT * INTO r FROM $events
 	PERFORM first_event()
 	SELECT * INTO r FROM outbox.consume('s', 1)
 	SELECT * INTO r FROM outbox.consume('s', 1) LEFT JOIN account USING (key)
@@ -109,6 +115,8 @@ SELECT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', line)), line F
 	SELECT ARRAY(SELECT id FROM $events LEFT JOIN account USING (key)) INTO r
 	WITH batch AS MATERIALIZED (SELECT * FROM $events) SELECT * INTO r FROM batch
 	FOR r IN SELECT * FROM $events LOOP END LOOP
+	FOR r IN INSERT INTO seen SELECT id FROM $events RETURNING id LOOP EXIT; END LOOP
+	FOR r IN WITH b AS MATERIALIZED (SELECT * FROM $events), w AS (DELETE FROM seen) TABLE b LOOP END LOOP
 	FOR r IN SELECT * FROM outbox.consume('s', 10) LOOP END LOOP
 	FOR r IN SELECT * FROM outbox.consume('s', 1) LOOP EXIT; END LOOP
 $q$) line;
@@ -121,8 +129,11 @@ BEGIN
 	PERFORM * FROM lines('another query') LIMIT 1;
 END $$;
 CREATE FUNCTION by_both(n int = 20) RETURNS SETOF outbox.message LANGUAGE sql AS $$ SELECT * FROM by_plpgsql(n) $$;
+CREATE FUNCTION unchanged(key text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN RETURN key; END $$;
+CREATE FUNCTION with_call(n int = 20) RETURNS TABLE (id uuid, key text, payload jsonb) LANGUAGE sql
+	AS $$ SELECT id, unchanged(key), payload FROM outbox.consume('s', n) $$;
 SELECT (SELECT string_agg(DISTINCT outcome(format('DO $$ DECLARE r record; BEGIN %s; END $$', replace(line, '$f', f))), ' / ')
-		FROM unnest('{by_sql,by_plpgsql,by_both}'::text[]) f), line FROM lines($q$
+		FROM unnest('{by_sql,by_plpgsql,by_both,with_call}'::text[]) f), line FROM lines($q$
 	PERFORM * FROM $f() LIMIT 1
 	PERFORM $f() LIMIT 1
 	PERFORM * FROM $f(1) WHERE key = 'k3'

@@ -75,10 +75,9 @@ plan_may_write(PlanState *node, void *consume)
 }
 
 bool
-only_returns_to_caller(const QueryDesc *query, Oid function)
+feeds_function(const QueryDesc *query)
 {
-	return (query->dest->mydest == DestSQLFunction || query->dest->mydest == DestTuplestore) && is_inside_routine() &&
-		   !(OidIsValid(function) && plan_may_write(query->planstate, &function));
+	return (query->dest->mydest == DestSQLFunction || query->dest->mydest == DestTuplestore) && is_inside_routine();
 }
 
 void

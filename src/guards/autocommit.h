@@ -14,11 +14,7 @@
  */
 extern void autocommit_check(const QueryDesc *query, Oid consume);
 
-/*
- * Whether the rows of a running query become a function's result, and nothing
- * in the query may act on them.  "function" is the one that takes the events.
- * Without it, only the first is checked.
- */
-extern bool only_returns_to_caller(const QueryDesc *query, Oid function);
+/* Whether the rows of a running query become a function's result. */
+extern bool feeds_function(const QueryDesc *query);
 
 #endif

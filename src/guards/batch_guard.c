@@ -28,8 +28,8 @@
 #include "executor/executor.h"
 #include "guards/autocommit.h"
 #include "guards/batch_guard.h"
-#include "guards/execute_into.h"
 #include "guards/merge.h"
+#include "guards/plpgsql_caller.h"
 #include "guards/row_flow.h"
 #include "guards/shape.h"
 #include "lib/ilist.h"
@@ -58,6 +58,7 @@ typedef struct WatchedQuery
 	bool ran_to_end;
 	bool feeds_function; /* its rows become a function's result */
 	bool fetched_ahead;	 /* the last fetch got several rows, and its caller may have seen only the first */
+	bool use_unknown;	 /* PL/pgSQL took the rows in a way that does not show which it uses */
 	bool skipped_rows;	 /* by MOVE, or by FETCH with a position */
 	bool held_rows;		 /* a commit put rows aside that had not been fetched */
 } WatchedQuery;
@@ -224,7 +225,7 @@ query_runs(COMPAT_EXECUTOR_RUN_PARAMETERS)
 	if (watched == NULL && rows_are_passed_on())
 	{
 		watched = start_watching(query, 0);
-		watched->feeds_function = only_returns_to_caller(query, InvalidOid);
+		watched->feeds_function = feeds_function(query);
 	}
 	if (watched == NULL)
 		return;
@@ -241,8 +242,7 @@ query_runs(COMPAT_EXECUTOR_RUN_PARAMETERS)
 		watched->skipped_rows |= query->dest->mydest == DestNone;
 		watched->held_rows |= ActivePortal->holdStore != NULL;
 	}
-	else if (rows > 1 && query->dest->mydest == DestSPI)
-		watched->fetched_ahead = is_execute_into();
+	watched->use_unknown |= rows > 1 && plpgsql_may_drop_rows(query);
 }
 
 static Returned *
@@ -278,7 +278,7 @@ batch_returned(FunctionCallInfo fcinfo, const pg_uuid_t *delivery_id, bool is_le
 	if (delivery_id == NULL || castNode(FuncExpr, fcinfo->flinfo->fn_expr)->funcformat == TAKES_THEM_ALL)
 		return;
 
-	watched->feeds_function = only_returns_to_caller(watched->query, fcinfo->flinfo->fn_oid);
+	watched->feeds_function = feeds_function(watched->query);
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	returned = find_or_add_returned(watched, result->econtext);
 	returned->count += tuplestore_tuple_count(result->setResult);
@@ -332,7 +332,9 @@ fate_in(const WatchedQuery *watched, const Returned *returned)
 		if (fate == ROWS_HIDDEN && returned->leases == NIL && !cut_short)
 			fate = ROWS_RETURNED;
 	}
-	return fate == ROWS_RETURNED && (watched->skipped_rows || watched->fetched_ahead) ? ROWS_HIDDEN : fate;
+	if (fate == ROWS_RETURNED && (watched->skipped_rows || watched->fetched_ahead || watched->use_unknown))
+		return ROWS_HIDDEN;
+	return fate;
 }
 
 static void
@@ -346,6 +348,14 @@ check_consumed(const WatchedQuery *watched, const Returned *returned, RowFate fa
 						   (long long) returned->count),
 				 errhint("Commit after the loop over the batch. To commit each event, take them with "
 						 "max_events => 1.")));
+	if (fate == ROWS_HIDDEN && watched->use_unknown)
+		ereport(ERROR,
+				(errcode(ERRCODE_OUTBOX_WRONG_STATE),
+				 errmsg("this statement may not use all events that outbox.consume() took"),
+				 errdetail("EXECUTE ... INTO keeps only the first row. A loop over a query that writes, or over a "
+						   "prepared one, does not show whether it was left early."),
+				 errhint("Loop over a plain SELECT, or take one event with max_events => 1. To take them all and "
+						 "use only some, write " TAKE_THEM_ALL ".")));
 	if (fate == ROWS_HIDDEN)
 		report_unfetched(returned);
 }
