@@ -35,5 +35,20 @@ void
 hold_off_purging(void)
 {
 	if (!TEST_DISABLED("retention_lock"))
-		lock_acquire(LOCK_SPACE_RETENTION, 0, ShareLock);
+		lock_acquire(LOCK_SPACE_RETENTION, 0, RowShareLock);
+}
+
+/* This mode conflicts with that of purging and with that of await_rewinds(), but not with itself. */
+void
+rewind_begin(void)
+{
+	if (!TEST_DISABLED("retention_lock"))
+		lock_acquire(LOCK_SPACE_RETENTION, 0, RowExclusiveLock);
+}
+
+void
+await_rewinds(void)
+{
+	lock_acquire(LOCK_SPACE_RETENTION, 0, ShareLock);
+	lock_release(LOCK_SPACE_RETENTION, 0, ShareLock);
 }

@@ -21,4 +21,10 @@ extern void alert_waiters(const Subscription *subscription);
 /* Keeps purging out until this transaction, which makes events needed again, has ended. */
 extern void hold_off_purging(void);
 
+/* The same for a transaction that makes a subscription owed events that it was not: a seek, a new one, or new topics. */
+extern void rewind_begin(void);
+
+/* Waits for the other transactions that have called rewind_begin(), and keeps no lock. */
+extern void await_rewinds(void);
+
 #endif

@@ -168,7 +168,7 @@ outbox_seek(PG_FUNCTION_ARGS)
 	operator_command_begin(name, "seek");
 	exclude_workers(name);
 	lanes = lane_set_all(subscription_require(name, NULL));
-	hold_off_purging();
+	rewind_begin();
 	require_retained(lanes.subscription, since);
 	cursor = since == DT_NOBEGIN ? (Cursor){0} : cursor_since(since);
 

@@ -100,7 +100,7 @@ create_subscription(const Settings *settings)
 	Lane start = {0};
 	int64 stamp;
 
-	hold_off_purging();
+	rewind_begin();
 	if (settings->starts_now)
 		start.cursor = cursor_since(DT_NOEND);
 	random_bytes(&stamp, sizeof(stamp));
@@ -329,7 +329,7 @@ outbox_alter_subscription(PG_FUNCTION_ARGS)
 		exclude_workers(name);
 	if (!topics.isnull)
 	{
-		hold_off_purging();
+		rewind_begin();
 		remember_dropped_topics(before, topics);
 	}
 	sql_run_latest("UPDATE outbox.subscription SET topics = CASE WHEN $2 IS NULL THEN topics ELSE " TOPIC_SET " END,"

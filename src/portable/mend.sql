@@ -147,6 +147,8 @@ BEGIN
 	PERFORM outbox._require_utf8(new_payload::text, 'payload'), outbox._reason(reason),
 		outbox._require(caller, 'admin', writer => function), outbox._require_read_committed(function);
 
+	-- A seek or a new subscription could make the event owed again meanwhile, and lease it.
+	LOCK outbox.topic_horizon IN EXCLUSIVE MODE;
 	positions := outbox._require_events(ARRAY[event_id]);
 	IF (SELECT count(DISTINCT (payload, payload_bytes)) FROM outbox.event WHERE position = ANY (positions)) > 1 THEN
 		RAISE SQLSTATE 'OB006' USING MESSAGE = format('id %s belongs to events with different payloads', event_id),

@@ -10,6 +10,7 @@
 #include "core/names.h"
 #include "delivery/former_lanes.h"
 #include "delivery/hand_back.h"
+#include "delivery/operator_command.h"
 #include "delivery/passed.h"
 #include "repair/place.h"
 #include "utils/snapmgr.h"
@@ -163,6 +164,8 @@ subscriptions_owed(const FoundEvents *events)
 	Snapshot snapshot;
 	ListCell *cell;
 
+	/* Such a transaction may have read the events already, in a subscription that no snapshot shows to be owed them. */
+	await_rewinds();
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	foreach(cell, subscription_list(snapshot))

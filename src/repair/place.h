@@ -44,7 +44,10 @@ extern Place *places_of(const LaneSet *lanes, const FoundEvents *events);
  */
 extern Place *require_not_leased(LaneSet *lanes, const FoundEvents *events, const char *verb);
 
-/* The subscriptions that are owed any of the events at this moment, in order of id. */
+/*
+ * The subscriptions that are owed any of the events, in order of id.  It first waits for any open transaction that has
+ * sought, subscribed or changed topics.  The caller has changed the events' rows, so a later one cannot read them.
+ */
 extern List *subscriptions_owed(const FoundEvents *events);
 
 #endif
