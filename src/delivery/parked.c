@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "core/names.h"
+#include "core/sql.h"
 #include "delivery/columns.h"
 #include "delivery/packed.h"
 #include "delivery/parked.h"
@@ -420,6 +421,18 @@ parked_keep_while_leased(Lane *lane, Parked *row)
 	write_row(lane, &kept);
 }
 
+bool
+parked_try_delete_kept(Parked *row)
+{
+	Store store;
+	bool deleted;
+
+	store_open(&store, &parked_table, RowExclusiveLock);
+	deleted = store_try_delete(&store, &row->tid);
+	store_close(&store);
+	return deleted;
+}
+
 Failure
 parked_end_lease(int32 subscription, int64 position)
 {
@@ -427,7 +440,11 @@ parked_end_lease(int32 subscription, int64 position)
 
 	if (!parked_get(subscription, position, SnapshotSelf, &row))
 		return (Failure){0};
-	delete_row(&row);
+
+	/* An erasure may be deleting it too, and a statement waits for the outcome of that. */
+	if (!parked_try_delete_kept(&row))
+		sql_run_latest("DELETE FROM outbox.parked WHERE position = $1 AND subscription = $2", SQL_INT8(position),
+					   SQL_INT4(subscription));
 	return row.failure;
 }
 

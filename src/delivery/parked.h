@@ -102,7 +102,10 @@ extern void parked_list_head(Lane *lane, Parked *row);
 extern void parked_delete(Lane *lane, Parked *row);
 extern void parked_keep_while_leased(Lane *lane, Parked *row);
 
-/* Deletes the row that was kept for a leased event, and returns what it knew.  It needs the lease's lock alone. */
+/* Deletes the row that was kept for a leased event, unless another transaction is doing so.  It needs no lock. */
+extern bool parked_try_delete_kept(Parked *row);
+
+/* Deletes that row in any case, and returns what it knew.  It needs the lease's lock alone. */
 extern Failure parked_end_lease(int32 subscription, int64 position);
 
 /* Deletes a row anywhere in a queue.  If it was the head, the next takes over. */

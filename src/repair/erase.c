@@ -24,11 +24,15 @@ typedef enum Need
 {
 	NEED_NOTHING, /* no read has reached the events, and none can take them now */
 	NEED_LANES,	  /* to remove what is stored of them, or to make a nack wait until they are gone */
-	NEED_ALL	  /* an ack would delete the row with a leased event's last error, and takes no lane's lock */
+	NEED_ALL	  /* an ack is deleting the row with a leased event's last error, and may yet roll back */
 } Need;
 
+/*
+ * Deletes the last errors of the leased events, and says what is left to do.  Excluding the workers for that is the last
+ * resort: if this transaction has kept a lane from an earlier call, a nack may be waiting for it, and the two deadlock.
+ */
 static Need
-need_in(const LaneSet *lanes, const FoundEvents *events)
+forget_leased_errors(const LaneSet *lanes, const FoundEvents *events)
 {
 	const Place *places = places_of(lanes, events);
 	Need need = NEED_NOTHING;
@@ -37,7 +41,8 @@ need_in(const LaneSet *lanes, const FoundEvents *events)
 	for (int i = 0; i < events->count; i++)
 	{
 		if (places[i] == PLACE_LEASED &&
-			parked_get(lanes->subscription->id, event_position(&events->items[i]), SnapshotSelf, &row))
+			parked_get(lanes->subscription->id, event_position(&events->items[i]), SnapshotSelf, &row) &&
+			!parked_try_delete_kept(&row))
 			return NEED_ALL;
 		if (places[i] == PLACE_LEASED || places[i] == PLACE_STORED)
 			need = NEED_LANES;
@@ -69,7 +74,7 @@ remove_from_subscription(const Subscription *owed, FoundEvents *events)
 	if ((subscription = subscription_by_id(owed->id, NULL)) == NULL)
 		return;
 	lanes = lock_lanes_of(subscription, events);
-	need = need_in(&lanes, events);
+	need = forget_leased_errors(&lanes, events);
 	if (need != NEED_LANES)
 		save_or_unlock_lanes(&lanes);
 	if (need == NEED_ALL)

@@ -114,6 +114,39 @@ subtest 'erase_events and the ack of a retry' => sub {
 	$operator->query('RESET outbox.test_disable');
 };
 
+subtest 'erase_events for two keys, of which the second is being retried' => sub {
+	for my $answer (qw(ack nack))
+	{
+		start_with('a1 b1 c1');
+		$worker->query("SELECT outbox.nack('" . lease_a1() . "', ARRAY[id('a1')], 'about a1', '0')");
+		my $retry = $other->query(q{SELECT delivery_id FROM outbox.lease('s', 1, '1 hour')});
+		my $fresh = $worker->query(q{SELECT DISTINCT delivery_id FROM outbox.lease('s', 2, '1 hour')});
+
+		$operator->query(q{BEGIN; SELECT outbox.erase_events('t', 'b', 'why')});
+		$worker->start("SELECT outbox.nack('$fresh', ARRAY[id('c1')])");
+		$worker->wait_until_blocked($node);
+		is($operator->sqlstate($change{erase}[0]), '00000', 'does not wait for a nack that waits for it');
+		$other->start("SELECT outbox.$answer('$retry', ARRAY[id('a1')])");
+		$other->wait_until_blocked($node);
+		$operator->query('COMMIT');
+		is($worker->finish_sqlstate, '00000', 'which then succeeds');
+		is($other->finish_sqlstate,  '00000', "and so does the retry's $answer");
+		is($operator->query('SELECT count(*) FROM outbox.parked'), 1, 'only the event that was not erased stays parked');
+	}
+};
+
+subtest 'the ack of a retry, and an erase_events that is rolled back' => sub {
+	start_with('a1');
+	$worker->query("SELECT outbox.nack('" . lease_a1() . "', ARRAY[id('a1')], 'about a1', '0')");
+	my $retry = lease_a1();
+	$operator->query("BEGIN; $change{erase}[0]");
+	$worker->start("SELECT outbox.ack('$retry')");
+	$worker->wait_until_blocked($node);
+	$operator->query('ROLLBACK');
+	is($worker->finish_sqlstate,                               '00000', 'the ack succeeds');
+	is($operator->query('SELECT count(*) FROM outbox.parked'), 0,       'and removes the error');
+};
+
 subtest 'two consumers that each erase the key of their event' => sub {
 	my %key_of;
 
