@@ -182,7 +182,7 @@ adopt(Config *config)
 		route->config = config;
 		config->users++;
 		route->metrics = metrics_acquire(route->settings.name);
-		route->drains_since = settings->drain ? relay.started_at : 0;
+		route->drains = settings->drain;
 		inherit_pace(route);
 		pool_add_route(pool_acquire(route->settings.database, &options), route);
 		waiter_wake_at(route->waiter, 0);

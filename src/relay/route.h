@@ -53,7 +53,7 @@ typedef struct Route
 	bool leased_only_deferred; /* the last lease had only retries that must wait for a probe */
 
 	/* For source.c. */
-	int64_t drains_since; /* 0 without --drain */
+	bool drains;
 	bool is_drained;
 	SubscriptionState subscription;
 	const struct Statement *statement; /* the one that is running, or NULL */

@@ -277,17 +277,14 @@ has_given_up(const Route *route)
 static void
 send_drain_check(Route *route, Session *session)
 {
-	char age[32];
-
-	(void) snprintf(age, sizeof(age), "%lld ms", (long long) (now_ms() - route->drains_since));
 	SEND(session,
-		 "SELECT outbox.failed_events($1, now() - $3::interval), outbox.failed_events($1)"
+		 "SELECT outbox.failed_events($1)"
 		 " WHERE CASE WHEN outbox.open_leases($1) = 0 AND ($2 OR NOT outbox.wait($1, '0'))"
 		 " THEN outbox.open_leases($1) = 0 END",
-		 route->settings.subscription, has_given_up(route) && route->leased_only_deferred ? "t" : "f", age);
+		 route->settings.subscription, has_given_up(route) && route->leased_only_deferred ? "t" : "f");
 }
 
-/* A dead letter that an earlier run has reported would otherwise fail every run of a scheduled drain. */
+/* An old dead letter counts too, or running a failed drain again would report success with the event undelivered. */
 static void
 on_drain_checked(Route *route, const PGresult *result)
 {
@@ -300,14 +297,12 @@ on_drain_checked(Route *route, const PGresult *result)
 	route->is_drained = true;
 	if (result_integer(result, 0, 0) > 0)
 	{
-		long long failed = result_integer(result, 0, 1);
+		long long failed = result_integer(result, 0, 0);
 
 		route_fail(route, EXIT_EVENTS_FAILED, "--drain leaves %lld failed event%s: see the view outbox.failures",
 				   failed, failed == 1 ? "" : "s");
 		return;
 	}
-	if (result_integer(result, 0, 1) > 0)
-		log_warning("the subscription has dead letters from before this run: see the view outbox.dead_letters");
 	route_stop(route, 0);
 }
 
@@ -318,7 +313,7 @@ may_be_drained(Route *route)
 {
 	bool gives_up = has_given_up(route);
 
-	if (route->drains_since == 0 || route->deliveries != NULL || route->maintained_since <= route->last_delivery_at)
+	if (!route->drains || route->deliveries != NULL || route->maintained_since <= route->last_delivery_at)
 		return false;
 	if (route->may_have_work && !(gives_up && route->leased_only_deferred))
 		return false;

@@ -102,9 +102,9 @@ subtest '--drain and dead letters' => sub {
 	sql($node, q{SELECT outbox.publish('dead', '{"answer": "422"}', 'bad')});
 	is($run->(), 6, 'a drain fails if it makes one');
 	publish_series($node, 'dead', 3);
-	like(drain($node, 'dead', $hook->url)->messages, qr/warning: .*dead letters from before/, 'the next only warns of it');
-	sql($node, q{SELECT outbox.publish('dead', '1', 'bad')});
-	is($run->(), 6, 'unless it holds an event back');
+	is($run->(), 6, 'and so does the next, though it holds nothing back');
+	sql($node, q{SELECT outbox.discard('dead')});
+	is($run->(), 0, 'until it is discarded');
 };
 
 subtest '--reply to TCC commands' => sub {
