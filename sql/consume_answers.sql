@@ -100,3 +100,15 @@ ROLLBACK TO before_seek;
 SELECT nack('h6');
 COMMIT;
 SELECT consume('history', 2);
+
+-- An erasure that was rolled back leaves a consumed event in its key's order.
+SELECT FROM outbox.subscribe('erased', '{erased}');
+CALL put('erased', 'x1 x2 y1');
+BEGIN;
+SELECT consume('erased');
+SAVEPOINT before_erasing;
+SELECT outbox.erase_events('erased', 'x', 'why'), outbox.ack(d(), ids('y1'));
+ROLLBACK TO before_erasing;
+SELECT nack('x1');
+COMMIT;
+SELECT consume('erased');

@@ -50,6 +50,32 @@ SELECT outbox.erase_events('*', 'i', 'why'), outbox.failed_events('s');
 CALL expire();
 SELECT lease('s'), outbox.failed_events('s'), outbox.open_leases('s');
 
+-- Failing an erased event hands back the later ones of its key that were not erased, and those of no other key.
+CALL put('user.a', 'k1 l1');
+CALL put('invoice', 'k2 l2');
+SELECT lease('s'), outbox.erase_events('user.*', 'k', 'why'), outbox.erase_events('user.*', 'l', 'why');
+SELECT outbox.ack(d(), ids('stranger'));
+SELECT nack('l1'), outbox.ack(d());
+CALL put('invoice', 'l3');
+SELECT consume('s');
+
+-- Erased and other events of one key can be handed back together.
+CALL put('user.a', 'o1');
+CALL put('invoice', 'o2 o3');
+CALL put('user.a', 'o4');
+CALL put('invoice', 'o5');
+SELECT lease('s'), outbox.erase_events('user.*', 'o', 'why'), outbox.release(d()), consume('s');
+
+-- An erasure that was rolled back leaves the event as it was, also for a connection that answered in the meantime.
+CALL put('user.a', 'm1 m2 n1 n2 n3 n4 n5 n6');
+SELECT lease('s');
+BEGIN;
+SELECT outbox.erase_events('*', 'm', 'why'), outbox.ack(d(), ids('n1'));
+ROLLBACK;
+SELECT nack('m1', '1 hour'), outbox.ack(d());
+CALL put('user.a', 'm3');
+SELECT consume('s'), outbox.redrive('s', ids('m1')), consume('s');
+
 -- A subscription that no longer matches the topic loses its dead letter too.  A rollback undoes it all.
 SELECT FROM outbox.subscribe('old', '{old}', max_attempts => 1, lanes => 4);
 CALL put('old', 'j1');

@@ -17,24 +17,33 @@
 #define arg_delivery_id(fcinfo) DatumGetUUIDP(arg_required(fcinfo, 0, "delivery_id"))
 
 /*
- * An erased event's id is no longer known, so an unknown id stands for the next open item whose event is gone.  Returns
- * where to look for the one after that.
+ * Only a hash is left of an erased event's id.  This selects the item that has it, if that is open, and says whether
+ * there is one.  Ids mostly come in order, so the search goes round from "next", and leaves that after the item.
  */
-static int
-select_erased(const Delivery *delivery, int item, const pg_uuid_t *id, Selection *selection)
+static bool
+select_erased(const Delivery *delivery, int *next, const pg_uuid_t *id, Selection *selection)
 {
-	for (; item < delivery->end; item++)
+	uint32 id_hash = batch_hash_id(id);
+	bool is_answered = false;
+
+	for (int left = delivery->end - delivery->first; left > 0; left--)
 	{
+		int item = *next;
+		const BatchItem *candidate = &delivery->batch->items[item];
 		ItemDetail *detail = batch_detail(delivery->batch, item);
 
-		if (detail->is_gone && delivery->batch->items[item].state == ITEM_OPEN)
+		*next = item + 1 < delivery->end ? item + 1 : delivery->first;
+		if (!detail->is_gone || (candidate->id_hash != id_hash && candidate->id_hash != 0))
+			continue;
+		if (candidate->state == ITEM_OPEN)
 		{
 			detail->id = *id;
 			selection_add(selection, item);
-			return item + 1;
+			return true;
 		}
+		is_answered = true;
 	}
-	return item;
+	return is_answered;
 }
 
 /* The items that have those ids, whatever their state, in order. */
@@ -61,9 +70,7 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 		}
 		if (selection.count > before || delivery->finished)
 			continue;
-		if (batch->description->lacks_events)
-			next_erased = select_erased(delivery, next_erased, DatumGetUUIDP(ids[i]), &selection);
-		else
+		if (!select_erased(delivery, &next_erased, DatumGetUUIDP(ids[i]), &selection))
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])),

@@ -8,6 +8,7 @@
 #include "core/arrays.h"
 #include "core/names.h"
 #include "delivery/batch.h"
+#include "delivery/operator_command.h"
 #include "events/log.h"
 #include "lib/qunique.h"
 #include "utils/memutils.h"
@@ -24,6 +25,18 @@ typedef struct KeyEntry
 	int item;
 } KeyEntry;
 
+typedef struct KeyHashEntry
+{
+	uint32 key_hash;
+	int item;
+} KeyHashEntry;
+
+uint32
+batch_hash_id(const pg_uuid_t *id)
+{
+	return hash_bytes(id->data, UUID_LEN) | 1;
+}
+
 void
 batch_append(Batch *batch, BatchItem item)
 {
@@ -33,14 +46,19 @@ batch_append(Batch *batch, BatchItem item)
 }
 
 void
+batch_forget_details(Batch *batch)
+{
+	if (batch->description != NULL)
+		MemoryContextDelete(batch->description->memory);
+	batch->description = NULL;
+}
+
+void
 batch_truncate(Batch *batch, int count)
 {
 	batch->count = count;
 	if (batch->description != NULL && batch->description->count > count)
-	{
-		MemoryContextDelete(batch->description->memory);
-		batch->description = NULL;
-	}
+		batch_forget_details(batch);
 }
 
 void
@@ -127,6 +145,29 @@ describe_next(Description *description, const EventRow *event)
 	of_key->item = item;
 }
 
+/*
+ * A key's events in other topics outlive an erasure.  A worker that fails an erased event expects them to go back with
+ * it, and may then ack the rest of its batch.  Only the key's hash is left to find them by.
+ */
+static void
+link_gone_items(Batch *batch)
+{
+	HASHCTL control = {.keysize = sizeof(uint32), .entrysize = sizeof(KeyHashEntry), .hcxt = CurrentMemoryContext};
+	HTAB *next_of_hash = hash_create("outbox batch hashes", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+
+	for (int item = batch->count - 1; item >= 0; item--)
+	{
+		ItemDetail *detail = batch_detail(batch, item);
+		KeyHashEntry *next = hash_search(next_of_hash, &batch->items[item].key_hash,
+										 detail->key != NULL ? HASH_ENTER : HASH_FIND, NULL);
+
+		if (detail->key != NULL)
+			next->item = item;
+		detail->next_survivor = detail->is_gone && next != NULL ? next->item : NO_ITEM;
+	}
+	hash_destroy(next_of_hash);
+}
+
 void
 batch_describe(Batch *batch)
 {
@@ -134,6 +175,8 @@ batch_describe(Batch *batch)
 
 	if (batch->description == NULL)
 		batch->description = create_description(GetMemoryChunkContext(batch->items), batch->count);
+	if (batch->description->count == batch->count)
+		return;
 	while (batch->description->count < batch->count)
 	{
 		const EventRow *event = log_fetch(&fetcher, batch->items[batch->description->count].position);
@@ -143,6 +186,11 @@ batch_describe(Batch *batch)
 		MemoryContextSwitchTo(caller);
 	}
 	log_fetcher_end(&fetcher);
+	if (batch->description->lacks_events)
+	{
+		link_gone_items(batch);
+		batch->description->is_tentative = is_holding_off_purging();
+	}
 }
 
 int

@@ -42,6 +42,9 @@ typedef struct BatchItem
 	/* A leased event's Failure stays in outbox.parked.  A consumed one's is kept here, or this is NULL. */
 	bool has_parked_row;
 	const Failure *failure;
+
+	/* Tells which item an id means once its event is erased.  It is 0 if that happened in a lease of release 0.1.0. */
+	uint32 id_hash;
 } BatchItem;
 
 /* What only the log knows of an item.  Most batches are acked whole and never need it. */
@@ -53,6 +56,7 @@ typedef struct ItemDetail
 	int previous_with_id;
 	int previous_of_key;
 	int next_of_key;
+	int next_survivor; /* for an item that is gone, the next of its key that is not */
 } ItemDetail;
 
 /* The details of a batch's first "count" items, in a memory context of their own. */
@@ -63,6 +67,7 @@ typedef struct Description
 	int count;
 	int capacity;
 	bool lacks_events; /* some are no longer in the log, so their ids are unknown */
+	bool is_tentative; /* this transaction may have erased those, and so a rollback may bring them back */
 	HTAB *last_with_id;
 	HTAB *last_of_key;
 } Description;
@@ -90,6 +95,9 @@ typedef struct Selection
 	int capacity;
 } Selection;
 
+/* It is never 0. */
+extern uint32 batch_hash_id(const pg_uuid_t *id);
+
 extern void batch_append(Batch *batch, BatchItem item);
 
 /* Drops all but the first "count" items. */
@@ -103,6 +111,9 @@ extern bool batch_has(const Batch *batch, ItemState state);
 
 /* Reads from the log the details that the batch still lacks.  It must not be empty. */
 extern void batch_describe(Batch *batch);
+
+/* Drops the details, if there are any. */
+extern void batch_forget_details(Batch *batch);
 
 /* The last item with that id, or NO_ITEM.  The batch must be described. */
 extern int batch_find(const Batch *batch, const pg_uuid_t *id);

@@ -111,6 +111,8 @@ delivery_open(const pg_uuid_t *id, const char *function, bool by_id)
 		if (consumed_is_void(&consumed))
 			report_lost(id, "this transaction called outbox.seek(), changed the lanes, or leased from the same lane",
 						"Hand consumed events back before that.");
+		if (consumed.batch->description != NULL && consumed.batch->description->is_tentative)
+			batch_forget_details(consumed.batch);
 		delivery.finished = false;
 		delivery.batch = consumed.batch;
 		delivery.first = consumed.first;

@@ -74,7 +74,33 @@ report_overtaken(const ItemDetail *earlier, const ItemDetail *later)
 			 errhint("Answer a batch before taking the next.")));
 }
 
-/* Adds the followers to the selection, and returns the first of each key. */
+/* Settles an open item and the open ones after it in its key, and adds them to the selection. */
+static void
+settle_from(Batch *batch, int first, const Selection *named, Selection *selection)
+{
+	for (int item = first; item != NO_ITEM; item = batch_detail(batch, item)->next_of_key)
+	{
+		if (batch->items[item].state == ITEM_DONE)
+			report_overtaken(batch_detail(batch, first), batch_detail(batch, item));
+		if (batch->items[item].state != ITEM_OPEN)
+			continue;
+		batch_settle(batch, item, selection_has(named, item) ? ITEM_RETURNED : ITEM_BEHIND);
+		selection_add(selection, item);
+	}
+}
+
+/* The first open item that follows an erased one in its key, or NO_ITEM. */
+static int
+open_survivor(const Batch *batch, int erased)
+{
+	int item = batch_detail(batch, erased)->next_survivor;
+
+	while (item != NO_ITEM && batch->items[item].state != ITEM_OPEN)
+		item = batch_detail(batch, item)->next_of_key;
+	return item;
+}
+
+/* Adds the followers to the selection, and returns the first of each key.  An erased item counts as a key by itself. */
 static Selection
 settle_with_followers(Batch *batch, Selection *selection)
 {
@@ -84,17 +110,13 @@ settle_with_followers(Batch *batch, Selection *selection)
 	named.items = memcpy(palloc(sizeof(int) * named.count), selection->items, sizeof(int) * named.count);
 	for (int i = 0; i < named.count; i++)
 	{
-		if (batch->items[named.items[i]].state != ITEM_OPEN)
-			continue;
-		selection_add(&firsts, named.items[i]);
-		for (int item = named.items[i]; item != NO_ITEM; item = batch_detail(batch, item)->next_of_key)
+		int first = named.items[i];
+
+		while (first != NO_ITEM && batch->items[first].state == ITEM_OPEN)
 		{
-			if (batch->items[item].state == ITEM_DONE)
-				report_overtaken(batch_detail(batch, named.items[i]), batch_detail(batch, item));
-			if (batch->items[item].state != ITEM_OPEN)
-				continue;
-			batch_settle(batch, item, selection_has(&named, item) ? ITEM_RETURNED : ITEM_BEHIND);
-			selection_add(selection, item);
+			selection_add(&firsts, first);
+			settle_from(batch, first, &named, selection);
+			first = batch_detail(batch, first)->is_gone ? open_survivor(batch, first) : NO_ITEM;
 		}
 	}
 	selection_sort(selection);

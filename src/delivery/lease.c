@@ -55,8 +55,8 @@ typedef struct LeasePart
 typedef struct StoredItem
 {
 	int64 position;
-	int64 key_hash;
-	int64 mark; /* attempts * 2 + has_parked_row */
+	uint64 hashes; /* id_hash << 32 | key_hash */
+	int64 mark;	   /* attempts * 2 + has_parked_row */
 } StoredItem;
 
 /* A smaller batch is cheap to describe again. */
@@ -92,6 +92,8 @@ remember_lease(Lease *lease)
 
 	lease->batch.items = memcpy(MemoryContextAlloc(memory, size), lease->batch.items, size);
 	batch_describe(&lease->batch);
+	if (lease->batch.description->is_tentative)
+		return;
 
 	for (int i = REMEMBERED_LEASES - 1; i >= 0; i--)
 	{
@@ -115,8 +117,8 @@ decode_batch(Datum events)
 	batch.capacity = batch.count;
 	batch.items = palloc(sizeof(BatchItem) * batch.count);
 	for (int i = 0; i < batch.count; i++)
-		batch.items[i] = (BatchItem){stored[i].position, (uint32) stored[i].key_hash, (int32) (stored[i].mark / 2),
-									 ITEM_OPEN, stored[i].mark % 2 != 0};
+		batch.items[i] = (BatchItem){stored[i].position, (uint32) stored[i].hashes, (int32) (stored[i].mark / 2),
+									 ITEM_OPEN, stored[i].mark % 2 != 0, .id_hash = (uint32) (stored[i].hashes >> 32)};
 	pfree(stored);
 	return batch;
 }
@@ -213,7 +215,8 @@ lease_create(Lane *lane, Lease *lease)
 	{
 		const BatchItem *item = &lease->batch.items[i];
 
-		stored[i] = (StoredItem){item->position, item->key_hash, (int64) item->attempts * 2 + item->has_parked_row};
+		stored[i] = (StoredItem){item->position, (uint64) item->id_hash << 32 | item->key_hash,
+								 (int64) item->attempts * 2 + item->has_parked_row};
 	}
 	row.values[LEASE_DELIVERY_ID] = UUIDPGetDatum(&lease->id);
 	row.values[LEASE_UNTIL] = TimestampTzGetDatum(lease->until);
@@ -371,9 +374,14 @@ convert_inline_lease(const InlineLease *old)
 	{
 		const EventRow *event = log_fetch(&fetcher, old->positions[i]);
 		int32 mark = i < old->nmarks ? old->marks[i] : 0;
+		BatchItem item = {old->positions[i], 0, mark / ITEM_STATES, mark % ITEM_STATES};
 
-		batch_append(&lease->batch, (BatchItem){old->positions[i], event == NULL ? 0 : event_key_hash(event),
-												mark / ITEM_STATES, mark % ITEM_STATES});
+		if (event != NULL)
+		{
+			item.key_hash = event_key_hash(event);
+			item.id_hash = batch_hash_id(DatumGetUUIDP(event->values[EVENT_ID]));
+		}
+		batch_append(&lease->batch, item);
 	}
 	log_fetcher_end(&fetcher);
 	lease->parts = palloc0(sizeof(LeasePart) * count_parts(lease));

@@ -38,6 +38,12 @@ hold_off_purging(void)
 		lock_acquire(LOCK_SPACE_RETENTION, 0, RowShareLock);
 }
 
+bool
+is_holding_off_purging(void)
+{
+	return lock_is_mine(LOCK_SPACE_RETENTION, 0, RowShareLock);
+}
+
 /* This mode conflicts with that of purging and with that of await_rewinds(), but not with itself. */
 void
 rewind_begin(void)

@@ -21,7 +21,10 @@ extern void alert_waiters(const Subscription *subscription);
 /* Keeps purging out until this transaction, which makes events needed again, has ended. */
 extern void hold_off_purging(void);
 
-/* The same for a transaction that makes a subscription owed events that it was not: a seek, a new one, or new topics. */
+/* Has this transaction called that?  One that has erased events has. */
+extern bool is_holding_off_purging(void);
+
+/* Keeps purging out too.  It is for a seek, a new subscription or new topics, which can make finished events owed. */
 extern void rewind_begin(void);
 
 /* Waits for the other transactions that have called rewind_begin(), and keeps no lock. */

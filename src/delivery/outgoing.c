@@ -85,6 +85,7 @@ outgoing_add(Outgoing *outgoing, const EventRow *event, BatchItem item, int32 ba
 		make_row(outgoing, event, item.attempts);
 	item.position = event_position(event);
 	item.key_hash = event_key_hash(event);
+	item.id_hash = batch_hash_id(DatumGetUUIDP(event->values[EVENT_ID]));
 	batch_append(&outgoing->batch, item);
 	outgoing->bytes += size;
 	outgoing->batch_limit = count == 0 ? batch_limit : Min(batch_limit, outgoing->batch_limit);
