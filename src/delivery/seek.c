@@ -37,6 +37,7 @@ begin_pass(const LaneSet *lanes, int64 above, int64 through, Snapshot snapshot)
 {
 	ReadOptions options = {snapshot, {through, through}, subscription_filter(lanes->subscription, EVERY_LANE)};
 
+	options.is_latest = true;
 	return reader_begin(&(Cursor){above}, &options);
 }
 

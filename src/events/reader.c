@@ -359,7 +359,7 @@ sweep_missing(LogReader *reader, int64 first, int64 last)
 static bool
 would_overtake(LogReader *reader)
 {
-	if (!IsolationUsesXactSnapshot() || !is_own_publication(reader))
+	if (!IsolationUsesXactSnapshot() || reader->options.is_latest || !is_own_publication(reader))
 		return false;
 	for (int i = 0; i < reader->kept.count; i++)
 	{
@@ -507,7 +507,7 @@ Cursor
 cursor_since(TimestampTz time)
 {
 	Cursor cursor = {0};
-	ReadOptions options = {.extent = log_extent()};
+	ReadOptions options = {.extent = log_extent(), .is_latest = true};
 	bool all_have_ended = !others_may_be_publishing();
 	LogReader *reader;
 

@@ -24,6 +24,7 @@ typedef struct ReadOptions
 	LogExtent extent;
 	LogFilter filter;
 	bool committed_only; /* leave this transaction's own events pending */
+	bool is_latest;		 /* the snapshot was taken for this read, so this transaction's own events overtake none */
 } ReadOptions;
 
 typedef struct LogReader LogReader;

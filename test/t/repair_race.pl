@@ -147,6 +147,24 @@ subtest 'the ack of a retry, and an erase_events that is rolled back' => sub {
 	is($operator->query('SELECT count(*) FROM outbox.parked'), 0,       'and removes the error');
 };
 
+subtest 'a seek at REPEATABLE READ past its own events, while another transaction publishes' => sub {
+	start_with('');
+	$other->query(q{BEGIN; SELECT put('z1')});
+	$operator->query(q{BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT put('a1 b1'), put('c1', now() + '1 day')});
+	$operator->query(q{SELECT outbox.seek('s', clock_timestamp()); COMMIT});
+	$other->query('COMMIT');
+	is(take(),                                                       'z1', 'skips them, and not the late one');
+	is($operator->query('SELECT delayed FROM outbox.subscriptions'), 1,    'and keeps the one that is not due');
+
+	start_with('');
+	$other->query(q{BEGIN; SELECT outbox.publish('elsewhere', '1')});
+	$operator->query(q{BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT put('a1')});
+	$operator->query(q{SELECT outbox.nack(delivery_id, ARRAY[id], 'about a1') FROM outbox.lease('s')});
+	$operator->query("SELECT outbox.seek('s', clock_timestamp()); $change{erase}[0]; COMMIT");
+	$other->query('COMMIT');
+	is($operator->query('SELECT count(*) FROM outbox.parked'), 0, 'does not hide an error from erase_events');
+};
+
 subtest 'two consumers that each erase the key of their event' => sub {
 	my %key_of;
 
