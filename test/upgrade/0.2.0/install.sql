@@ -416,7 +416,7 @@ CREATE TABLE outbox.lease (
 	subscription integer NOT NULL,
 	batch_limit integer NOT NULL,		-- the size that an expired lease narrowed this one to, or 0
 	rows_hidden boolean NOT NULL,		-- the query that took it did not return all of its events
-	events bytea NOT NULL				-- packed: position, key_hash, attempts * 2 + whether it has a parked row
+	events bytea NOT NULL				-- packed: position, hashes of id and key, attempts * 2 + whether it has a parked row
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
 ALTER TABLE outbox.lease ALTER events SET STORAGE EXTERNAL;
 SELECT pg_catalog.pg_extension_config_dump('outbox.lease', '');
