@@ -28,8 +28,8 @@ typedef enum Need
 } Need;
 
 /*
- * Deletes the last errors of the leased events, and says what is left to do.  Excluding the workers for that is the last
- * resort: if this transaction has kept a lane from an earlier call, a nack may be waiting for it, and the two deadlock.
+ * Deletes the last errors of the leased events, and says what is left to do.  Excluding the workers is the last resort:
+ * if this transaction has kept a lane from an earlier call, a nack may be waiting for it, and the two would deadlock.
  */
 static Need
 forget_leased_errors(const LaneSet *lanes, const FoundEvents *events)
