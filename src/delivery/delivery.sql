@@ -57,7 +57,7 @@ CREATE FUNCTION outbox.topics(subscription text)
 RETURNS text[] LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_topics';
 COMMENT ON FUNCTION outbox.topics IS 'the patterns of a subscription';
 
-CREATE FUNCTION outbox.failed_events(subscription text, since timestamptz DEFAULT NULL)
+CREATE FUNCTION outbox.failed_events(subscription text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_failed_events';
 COMMENT ON FUNCTION outbox.failed_events IS 'how many events of a subscription have failed and are not done';
 

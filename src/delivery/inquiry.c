@@ -63,14 +63,11 @@ Datum
 outbox_failed_events(PG_FUNCTION_ARGS)
 {
 	const text *name = arg_name(fcinfo, 0, "subscription");
-	TimestampTz since = PG_ARGISNULL(1) ? DT_NOBEGIN : PG_GETARG_TIMESTAMPTZ(1);
 	SqlResult *failed;
 
 	access_require(CAP_CONSUME, name);
-	failed = sql_run_latest("SELECT count(*) FROM outbox.parked p WHERE subscription = $1 AND failed_at IS NOT NULL"
-							" AND (failed_at >= $2 OR not_before < 'infinity' OR EXISTS (SELECT FROM outbox.parked"
-							"  WHERE held_key = p.held_key AND subscription = $1 AND position <> p.position))",
-							SQL_INT4(subscription_require(name, NULL)->id), SQL_TIME(since));
+	failed = sql_run_latest("SELECT count(*) FROM outbox.parked WHERE subscription = $1 AND failed_at IS NOT NULL",
+							SQL_INT4(subscription_require(name, NULL)->id));
 	PG_RETURN_INT64(sql_int8(failed, 0, 0));
 }
 

@@ -206,8 +206,7 @@ END $$;
 CREATE FUNCTION outbox.unsubscribe(name text) RETURNS void RETURN outbox._unsubscribe(current_user, name);
 
 -- What a worker may ask about its subscription.  A count is made only if it is the one asked for.
-CREATE FUNCTION outbox._inquire(caller outbox._caller, name text, question text, since timestamptz DEFAULT NULL,
-	OUT topics text[], OUT number bigint)
+CREATE FUNCTION outbox._inquire(caller outbox._caller, name text, question text, OUT topics text[], OUT number bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	s outbox.subscription;
@@ -218,10 +217,7 @@ BEGIN
 	number := CASE question
 		WHEN 'open_leases' THEN (SELECT count(*) FROM outbox.lease WHERE subscription = s.id)
 		WHEN 'failed_events' THEN (
-			SELECT count(*) FROM outbox.parked p
-			WHERE subscription = s.id AND failed_at IS NOT NULL
-				AND ((not_before = 'infinity' AND failed_at < since) IS NOT TRUE OR EXISTS (
-					SELECT FROM outbox.parked WHERE key = p.key AND subscription = s.id AND rank > p.rank)))
+			SELECT count(*) FROM outbox.parked WHERE subscription = s.id AND failed_at IS NOT NULL)
 		ELSE s.rewinds END;
 END $$;
 
@@ -231,8 +227,8 @@ RETURN (outbox._inquire(current_user, subscription, 'topics')).topics;
 CREATE FUNCTION outbox.rewinds(subscription text) RETURNS bigint
 RETURN (outbox._inquire(current_user, subscription, 'rewinds')).number;
 
-CREATE FUNCTION outbox.failed_events(subscription text, since timestamptz DEFAULT NULL) RETURNS bigint
-RETURN (outbox._inquire(current_user, subscription, 'failed_events', since)).number;
+CREATE FUNCTION outbox.failed_events(subscription text) RETURNS bigint
+RETURN (outbox._inquire(current_user, subscription, 'failed_events')).number;
 
 CREATE FUNCTION outbox.open_leases(subscription text) RETURNS int
 RETURN (outbox._inquire(current_user, subscription, 'open_leases')).number;
