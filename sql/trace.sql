@@ -63,11 +63,13 @@ BEGIN READ ONLY;
 SELECT traced('d');
 COMMIT;
 
--- An error can quote a payload, so a monitor does not see it.
+-- An error can quote a payload, so a monitor sees only its code.
+CALL put('s', 'i1');
+SELECT lease('s'), outbox.nack(d(), ids('i1'), 'HTTP 422: no such card', '1 hour') IS NOT NULL;
 CREATE ROLE regress_trace;
 SELECT outbox.grant_access('regress_trace', 'monitor');
 SET ROLE regress_trace;
-SELECT state, error FROM outbox.trace(key => 'd');
+SELECT state, error FROM outbox.trace(key => 'd') UNION ALL SELECT state, error FROM outbox.trace(key => 'i');
 RESET ROLE;
 SELECT outbox.revoke_access('regress_trace', 'monitor');
 DROP ROLE regress_trace;

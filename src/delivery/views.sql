@@ -1,10 +1,11 @@
 -- An error can quote the data that caused it, so a role that may not see payloads gets only its code.
 CREATE VIEW outbox._failures AS
 SELECT subscription, position, attempts, failed_at, not_before, due_at, held_key,
-	CASE WHEN (SELECT outbox._sees_payloads()) THEN error
-		ELSE coalesce(substring(error FROM '^HTTP [0-9]{3}\M'), substring(error FROM '\((SQLSTATE [0-9A-Z]{5})\)$'))
-	END AS error
-FROM (TABLE outbox.parked) read_only
+	CASE WHEN (SELECT outbox._sees_payloads()) THEN error ELSE error_code END AS error, error_code
+FROM (
+	SELECT *, coalesce(substring(error FROM '^HTTP [0-9]{3}\M'), substring(error FROM '\((SQLSTATE [0-9A-Z]{5})\)$'))
+		AS error_code
+	FROM outbox.parked) read_only
 WHERE failed_at IS NOT NULL;
 COMMENT ON VIEW outbox._failures IS 'internal: the parked rows of events that have failed';
 

@@ -2,8 +2,7 @@
 
 CREATE FUNCTION outbox._trace(caller outbox._caller, event_id uuid, of_key text)
 RETURNS TABLE (id uuid, topic text, key text, stored_at timestamptz, subscription text, state text, attempts int,
-	error text,
-	next_attempt_at timestamptz, held_by uuid)
+	error text, next_attempt_at timestamptz, held_by uuid)
 STABLE LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
@@ -32,11 +31,12 @@ BEGIN
 		WHERE place <> 'unread' AND key = ANY (ARRAY(SELECT DISTINCT key FROM traced))
 			AND (place = 'leased' OR rank IS NOT NULL AND (failed_at IS NOT NULL OR not_before > moment))
 		ORDER BY subscription, key, place = 'parked', rank)
-	SELECT e.id, e.topic, e.key, e.stored_at, r.name, coalesce(r.state, 'unmatched'), r.attempts, CASE
-		WHEN is_admin THEN r.error END,
+	SELECT e.id, e.topic, e.key, e.stored_at, r.name, coalesce(r.state, 'unmatched'), r.attempts,
+		CASE WHEN is_admin OR r.error IS NULL THEN r.error
+			ELSE (SELECT error_code FROM outbox._failures f WHERE f.position = e.position AND f.subscription = r.id) END,
 		CASE WHEN r.state IN ('retrying', 'delayed') THEN r.not_before END, CASE WHEN r.state = 'held' THEN r.holder END
 	FROM traced e LEFT JOIN (
-		SELECT m.position, m.name, o.attempts, o.error, o.not_before, h.id AS holder,
+		SELECT m.position, m.id, m.name, o.attempts, o.error, o.not_before, h.id AS holder,
 			CASE WHEN o.position IS NULL THEN 'done' WHEN o.place = 'leased' THEN 'leased'
 				WHEN o.not_before = 'infinity' THEN 'dead'
 				WHEN o.failed_at IS NOT NULL THEN 'retrying' WHEN o.not_before > moment THEN 'delayed'
@@ -53,8 +53,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION outbox.trace(INOUT id uuid DEFAULT NULL, OUT topic text, INOUT key text DEFAULT NULL,
-	OUT stored_at timestamptz,
-	OUT subscription text, OUT state text, OUT attempts int, OUT error text, OUT next_attempt_at timestamptz,
-		OUT held_by uuid)
+	OUT stored_at timestamptz, OUT subscription text, OUT state text, OUT attempts int, OUT error text,
+	OUT next_attempt_at timestamptz, OUT held_by uuid)
 RETURNS SETOF record ROWS 10
 BEGIN ATOMIC SELECT * FROM outbox._trace(current_user, $1, $2); END;

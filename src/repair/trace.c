@@ -10,6 +10,7 @@
 #include "core/access.h"
 #include "core/args.h"
 #include "core/names.h"
+#include "core/sql.h"
 #include "delivery/lease.h"
 #include "delivery/parked.h"
 #include "repair/place.h"
@@ -101,6 +102,19 @@ find_holder(Trace *trace, Lane *lane, const FoundEvents *events)
 	return holder;
 }
 
+/* A role that may not see payloads gets as much of an error as the views show it. */
+static const text *
+visible_error(const Trace *trace, const Lane *lane, const EventRow *event, const text *error)
+{
+	SqlResult *failure;
+
+	if (trace->shows_errors || error == NULL)
+		return error;
+	failure = sql_run("SELECT error_code FROM outbox._failures WHERE position = $1 AND subscription = $2",
+					  SQL_INT8(event_position(event)), SQL_INT4(lane->subscription->id));
+	return failure->count > 0 ? sql_text(failure, 0, 0) : NULL;
+}
+
 static Standing
 describe_owed(const Trace *trace, const Lane *lane, const EventRow *event, Place place, const pg_uuid_t *held_by)
 {
@@ -109,7 +123,7 @@ describe_owed(const Trace *trace, const Lane *lane, const EventRow *event, Place
 
 	if (place != PLACE_UNREAD)
 		(void) parked_get(lane->subscription->id, event_position(event), trace->snapshot, &row);
-	standing = (Standing){.attempts = row.attempts, .error = trace->shows_errors ? row.failure.error : NULL};
+	standing = (Standing){.attempts = row.attempts, .error = visible_error(trace, lane, event, row.failure.error)};
 
 	if (place == PLACE_LEASED)
 		standing.state = "leased";
