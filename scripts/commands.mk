@@ -113,7 +113,7 @@ test-ubsan:
 test-valgrind:
 	@$(call need,build test valgrind)
 	@WITH_RELAY=no SERVER_WRAPPER='valgrind --quiet --suppressions=$$OUTBOX_ROOT/../tree/test/valgrind.supp --log-file=$${OUTBOX_REPORT:-$$TMPDIR/report}.%p' \
-	  TEST_TIMEOUT=3600 scripts/sandbox test test/run $(call tests,regress isolation)
+	  TEMP_CONFIG=test/valgrind.conf TEST_TIMEOUT=3600 scripts/sandbox test test/run $(call tests,regress isolation)
 
 coverage:
 	@$(call need,build test coverage)

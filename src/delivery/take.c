@@ -254,7 +254,7 @@ bool
 take_batch(const TakeRequest *request, pg_uuid_t *delivery_id)
 {
 	const text *name = request->subscription;
-	int longest = within_timeout(LONGEST_READ_MS);
+	int longest = within_timeout(TEST_DISABLED("longest_read") ? INT_MAX : LONGEST_READ_MS);
 	Taker taker = {.request = request, .consumes = request->lease == 0};
 	bool had_written = TransactionIdIsValid(GetTopTransactionIdIfAny());
 	bool shared;
