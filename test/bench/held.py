@@ -16,6 +16,7 @@ def first_read_behind(bench, what, arguments):
 
     app.run("SET statement_timeout = '1s'")
     reading = app.measure(count, read)
+    app.run('RESET statement_timeout')
     assert app.value('SELECT held + delayed FROM outbox.subscriptions') == count
     work = f'the first read behind {count:,} {what} events, for each'
     bench.costs(work, reading.time, 'publishing it', publishing.time, at_most=0.25)
