@@ -116,7 +116,7 @@ subtest 'a server that cannot store' => sub {
 		'a dead letter',
 		sub {
 			push @others, publish_series($node, 'orders', 1);
-			return failures($node, 'large');
+			return sql($node, q{SELECT dead FROM outbox.subscriptions WHERE name = 'large'});
 		});
 	wait_until_delivered($node, 'large');
 	is(sql($node, q{SELECT id FROM outbox.dead_letters WHERE subscription = 'large'}),

@@ -84,7 +84,7 @@ sub wait_until_delivered
 	my ($node, $subscription, %options) = @_;
 
 	return poll_sql($node,
-		"SELECT backlog = 0 AND outbox.open_leases(name) = 0 FROM outbox.subscriptions WHERE name = '$subscription'",
+		"SELECT backlog + retrying + outbox.open_leases(name) = 0 FROM outbox.subscriptions WHERE name = '$subscription'",
 		't', %options);
 }
 
