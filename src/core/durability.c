@@ -16,6 +16,7 @@
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/latch.h"
+#include "utils/guc.h"
 
 #define QUICK_POLLS 20
 #define QUICK_POLL_US 100
@@ -86,4 +87,12 @@ durability_barrier(void)
 	if (!TEST_DISABLED("flush"))
 		XLogFlush(lsn);
 	durability_await_standbys();
+}
+
+void
+durability_commit_synchronously(void)
+{
+	if (synchronous_commit <= SYNCHRONOUS_COMMIT_LOCAL_FLUSH)
+		(void) set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
+								 false);
 }

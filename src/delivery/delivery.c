@@ -8,6 +8,7 @@
 
 #include "core/access.h"
 #include "core/args.h"
+#include "core/durability.h"
 #include "core/errors.h"
 #include "core/ids.h"
 #include "delivery/consumed.h"
@@ -152,8 +153,12 @@ delivery_hand_back(Delivery *delivery, Selection *selection, HandBack how)
 		how.batch_limit = delivery->lease->batch_limit;
 	hand_back(&lanes, delivery->batch, selection, &how);
 	lane_set_save(&lanes);
-	if (delivery->lease != NULL)
-		lease_save(delivery->lease);
+	if (delivery->lease == NULL)
+		return;
+	lease_save(delivery->lease);
+
+	/* If a crash or a failover opened these events again, the worker's ack of the rest would cover them too. */
+	durability_commit_synchronously();
 }
 
 const text *

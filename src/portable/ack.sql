@@ -150,6 +150,11 @@ BEGIN
 		RETURN '{}'::uuid[];
 	END IF;
 	PERFORM outbox._require_in_lease(l, ids);
+
+	-- If a crash or a failover opened these events again, the worker's ack of the rest would cover them too.
+	IF l.lease_until <> 'infinity' THEN
+		PERFORM outbox._commit_synchronously();
+	END IF;
 	RETURN outbox._hand_back(l, coalesce(ids, l.ids), function = 'nack', error, retry_in,
 		CASE WHEN function <> 'nack' THEN l.batch_limit END);
 END $$;

@@ -219,10 +219,30 @@ on_reported(Route *route, const PGresult *result)
 	route->subject->report_at = after_interval(REPORT_INTERVAL_MS);
 }
 
+/*
+ * A failover can take back a nack that had succeeded, and keep the lease. An ack
+ * of the rest, or of a twin's id, would then cover the failed event too. So each
+ * ack first releases these ids, which does nothing unless they are open again.
+ * The result is NULL if there are none.
+ */
+static char *
+reported_ids(const Delivery *delivery)
+{
+	StringInfoData ids = {0};
+
+	for (const LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
+	{
+		if (leased->was_reported)
+			text_append_array_element(&ids, leased->event.id);
+	}
+	return ids.data;
+}
+
 static void
 send_ack(Route *route, Session *session)
 {
 	const Delivery *delivery = route->subject;
+	char *reported = reported_ids(delivery);
 	StringInfoData ids = {0};
 
 	for (const LeasedEvent *leased = delivery->events; leased < delivery->events + delivery->count; leased++)
@@ -230,7 +250,12 @@ send_ack(Route *route, Session *session)
 		if (leased->is_chosen)
 			text_append_array_element(&ids, leased->event.id);
 	}
-	SEND_ANSWER(session, "SELECT outbox.ack($1, $2)", delivery->id, ids.data);
+	if (reported == NULL)
+		SEND_ANSWER(session, "SELECT outbox.ack($1, $2)", delivery->id, ids.data);
+	else
+		SEND_ANSWER(session, "SELECT (SELECT outbox.ack($1, $2) FROM outbox.release($1, $3))", delivery->id, ids.data,
+					reported);
+	free(reported);
 	free(ids.data);
 }
 
@@ -284,7 +309,14 @@ on_finished(Route *route, const PGresult *result)
 static void
 send_ack_rest(Route *route, Session *session)
 {
-	SEND_ANSWER(session, "SELECT outbox.ack($1)", route->subject->id);
+	const Delivery *delivery = route->subject;
+	char *reported = reported_ids(delivery);
+
+	if (reported == NULL)
+		SEND_ANSWER(session, "SELECT outbox.ack($1)", delivery->id);
+	else
+		SEND_ANSWER(session, "SELECT (SELECT outbox.ack($1) FROM outbox.release($1, $2))", delivery->id, reported);
+	free(reported);
 }
 
 static void

@@ -263,6 +263,7 @@ delivery_mark_answered(Delivery *delivery)
 		if (!leased->is_chosen)
 			continue;
 		mark_answered(leased);
+		leased->was_reported = leased->state != EVENT_CONFIRMED;
 		for (LeasedEvent *later = leased->next_of_key; later && leased->state != EVENT_CONFIRMED;
 			 later = later->next_of_key)
 			mark_answered(later);

@@ -36,9 +36,10 @@ typedef struct LeasedEvent
 	struct LeasedEvent *previous_of_key;
 	struct LeasedEvent *next_of_key;
 	EventState state;
-	bool was_queued;  /* in Delivery.sendable */
-	bool is_chosen;	  /* for the statement that is running */
-	bool is_answered; /* the database knows its outcome */
+	bool was_queued;   /* in Delivery.sendable */
+	bool is_chosen;	   /* for the statement that is running */
+	bool is_answered;  /* the database knows its outcome */
+	bool was_reported; /* by its id, in a nack or release */
 
 	/* For EVENT_REPLYING, "reason" is the result or NULL. */
 	bool reply_is_ok;
