@@ -59,6 +59,13 @@ SELECT nack('l1'), outbox.ack(d());
 CALL put('invoice', 'l3');
 SELECT consume('s');
 
+-- An id names an erased event too when another topic still has that id.
+CALL put('user.a', 'p1');
+SELECT FROM outbox.publish('invoice', '"twin"', 'q', id => id('p1'));
+CALL put('invoice', 'p2 r1');
+SELECT lease('s'), outbox.erase_events('user.*', 'p', 'why');
+SELECT cardinality(outbox.release(d(), ids('p1'))), outbox.ack(d()), consume('s') IN ('twin p2', 'p2 twin') AS both_again;
+
 -- Erased and other events of one key can be handed back together.
 CALL put('user.a', 'o1');
 CALL put('invoice', 'o2 o3');

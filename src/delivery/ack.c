@@ -16,34 +16,50 @@
 
 #define arg_delivery_id(fcinfo) DatumGetUUIDP(arg_required(fcinfo, 0, "delivery_id"))
 
+/* Only a hash is left of an erased event's id.  This selects the open items that have it, and says whether any has. */
+static bool
+select_erased(const Delivery *delivery, const pg_uuid_t *id, Selection *selection)
+{
+	const Batch *batch = delivery->batch;
+	bool found = false;
+
+	for (int item = batch_find_gone(batch, batch_hash_id(id)); item >= delivery->first;
+		 item = batch_detail(batch, item)->previous_with_id)
+	{
+		if (item >= delivery->end)
+			continue;
+		found = true;
+		if (batch->items[item].state != ITEM_OPEN)
+			continue;
+		batch_detail(batch, item)->id = *id;
+		selection_add(selection, item);
+	}
+	return found;
+}
+
 /*
- * Only a hash is left of an erased event's id.  This selects the item that has it, if that is open, and says whether
- * there is one.  Ids mostly come in order, so the search goes round from "next", and leaves that after the item.
+ * In a lease of release 0.1.0 not even the hash may be left, and then an unknown id stands for the next such item that
+ * is open.  The search goes round from "next", and leaves that after the item.  It says whether there is any such item.
  */
 static bool
-select_erased(const Delivery *delivery, int *next, const pg_uuid_t *id, Selection *selection)
+select_nameless(const Delivery *delivery, int *next, const pg_uuid_t *id, Selection *selection)
 {
-	uint32 id_hash = batch_hash_id(id);
-	bool is_answered = false;
-
+	if (batch_find_gone(delivery->batch, 0) == NO_ITEM)
+		return false;
 	for (int left = delivery->end - delivery->first; left > 0; left--)
 	{
 		int item = *next;
 		const BatchItem *candidate = &delivery->batch->items[item];
-		ItemDetail *detail = batch_detail(delivery->batch, item);
 
 		*next = item + 1 < delivery->end ? item + 1 : delivery->first;
-		if (!detail->is_gone || (candidate->id_hash != id_hash && candidate->id_hash != 0))
-			continue;
-		if (candidate->state == ITEM_OPEN)
+		if (candidate->id_hash == 0 && candidate->state == ITEM_OPEN)
 		{
-			detail->id = *id;
+			batch_detail(delivery->batch, item)->id = *id;
 			selection_add(selection, item);
-			return true;
+			break;
 		}
-		is_answered = true;
 	}
-	return is_answered;
+	return true;
 }
 
 /* The items that have those ids, whatever their state, in order. */
@@ -52,7 +68,7 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 {
 	Batch *batch = delivery->batch;
 	Selection selection = {0};
-	int next_erased = delivery->first;
+	int next_nameless = delivery->first;
 
 	if (delivery->first == delivery->end || nids == 0)
 		return selection;
@@ -68,9 +84,10 @@ select_by_ids(const Delivery *delivery, const Datum *ids, int nids)
 			if (item < delivery->end)
 				selection_add(&selection, item);
 		}
-		if (selection.count > before || delivery->finished)
+		if (select_erased(delivery, DatumGetUUIDP(ids[i]), &selection) || selection.count > before ||
+			delivery->finished)
 			continue;
-		if (!select_erased(delivery, &next_erased, DatumGetUUIDP(ids[i]), &selection))
+		if (!select_nameless(delivery, &next_nameless, DatumGetUUIDP(ids[i]), &selection))
 			ereport(ERROR,
 					(errcode(ERRCODE_UNDEFINED_OBJECT),
 					 errmsg("event %s is not in delivery %s", uuid_to_cstring(DatumGetUUIDP(ids[i])),

@@ -25,11 +25,11 @@ typedef struct KeyEntry
 	int item;
 } KeyEntry;
 
-typedef struct KeyHashEntry
+typedef struct HashEntry
 {
-	uint32 key_hash;
+	uint32 hash;
 	int item;
-} KeyHashEntry;
+} HashEntry;
 
 uint32
 batch_hash_id(const pg_uuid_t *id)
@@ -110,8 +110,32 @@ create_description(MemoryContext parent, int nitems)
 	return description;
 }
 
+static HTAB *
+create_items_by_hash(MemoryContext memory)
+{
+	HASHCTL control = {.keysize = sizeof(uint32), .entrysize = sizeof(HashEntry), .hcxt = memory};
+
+	return hash_create("outbox batch hashes", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
 static void
-describe_next(Description *description, const EventRow *event)
+describe_gone(Description *description, int item, uint32 id_hash)
+{
+	HashEntry *with_hash;
+	bool seen;
+
+	if (description->last_gone == NULL)
+		description->last_gone = create_items_by_hash(description->memory);
+	with_hash = hash_search(description->last_gone, &id_hash, HASH_ENTER, &seen);
+	if (seen)
+		description->items[item].previous_with_id = with_hash->item;
+	with_hash->item = item;
+	description->items[item].is_gone = true;
+	description->lacks_events = true;
+}
+
+static void
+describe_next(Description *description, const EventRow *event, uint32 id_hash)
 {
 	int item = description->count;
 	ItemDetail *detail;
@@ -123,10 +147,11 @@ describe_next(Description *description, const EventRow *event)
 	detail = &description->items[description->count++];
 	*detail = (ItemDetail){.previous_with_id = NO_ITEM, .previous_of_key = NO_ITEM, .next_of_key = NO_ITEM};
 
-	detail->is_gone = event == NULL;
-	description->lacks_events |= event == NULL;
 	if (event == NULL)
+	{
+		describe_gone(description, item, id_hash);
 		return;
+	}
 	detail->id = *DatumGetUUIDP(event->values[EVENT_ID]);
 	with_id = hash_search(description->last_with_id, &detail->id, HASH_ENTER, &seen);
 	if (seen)
@@ -152,14 +177,13 @@ describe_next(Description *description, const EventRow *event)
 static void
 link_gone_items(Batch *batch)
 {
-	HASHCTL control = {.keysize = sizeof(uint32), .entrysize = sizeof(KeyHashEntry), .hcxt = CurrentMemoryContext};
-	HTAB *next_of_hash = hash_create("outbox batch hashes", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	HTAB *next_of_hash = create_items_by_hash(CurrentMemoryContext);
 
 	for (int item = batch->count - 1; item >= 0; item--)
 	{
 		ItemDetail *detail = batch_detail(batch, item);
-		KeyHashEntry *next = hash_search(next_of_hash, &batch->items[item].key_hash,
-										 detail->key != NULL ? HASH_ENTER : HASH_FIND, NULL);
+		HashEntry *next = hash_search(next_of_hash, &batch->items[item].key_hash,
+									  detail->key != NULL ? HASH_ENTER : HASH_FIND, NULL);
 
 		if (detail->key != NULL)
 			next->item = item;
@@ -179,10 +203,11 @@ batch_describe(Batch *batch)
 		return;
 	while (batch->description->count < batch->count)
 	{
-		const EventRow *event = log_fetch(&fetcher, batch->items[batch->description->count].position);
+		const BatchItem *item = &batch->items[batch->description->count];
+		const EventRow *event = log_fetch(&fetcher, item->position);
 		MemoryContext caller = MemoryContextSwitchTo(batch->description->memory);
 
-		describe_next(batch->description, event);
+		describe_next(batch->description, event, item->id_hash);
 		MemoryContextSwitchTo(caller);
 	}
 	log_fetcher_end(&fetcher);
@@ -197,6 +222,15 @@ int
 batch_find(const Batch *batch, const pg_uuid_t *id)
 {
 	const IdEntry *entry = hash_search(batch->description->last_with_id, id, HASH_FIND, NULL);
+
+	return entry == NULL ? NO_ITEM : entry->item;
+}
+
+int
+batch_find_gone(const Batch *batch, uint32 id_hash)
+{
+	HTAB *last_gone = batch->description->last_gone;
+	const HashEntry *entry = last_gone == NULL ? NULL : hash_search(last_gone, &id_hash, HASH_FIND, NULL);
 
 	return entry == NULL ? NO_ITEM : entry->item;
 }

@@ -52,8 +52,8 @@ typedef struct ItemDetail
 {
 	pg_uuid_t id;
 	text *key;
-	bool is_gone; /* from the log, so that its id and key are unknown */
-	int previous_with_id;
+	bool is_gone;		  /* from the log, so that its id and key are unknown */
+	int previous_with_id; /* for an item that is gone, the previous one that is gone with its id_hash */
 	int previous_of_key;
 	int next_of_key;
 	int next_survivor; /* for an item that is gone, the next of its key that is not */
@@ -70,6 +70,7 @@ typedef struct Description
 	bool is_tentative; /* this transaction may have erased those, and so a rollback may bring them back */
 	HTAB *last_with_id;
 	HTAB *last_of_key;
+	HTAB *last_gone; /* by id_hash; NULL until one is gone */
 } Description;
 
 /* Start from zeroes.  Items of one key are in the order in which they must be done. */
@@ -117,6 +118,9 @@ extern void batch_forget_details(Batch *batch);
 
 /* The last item with that id, or NO_ITEM.  The batch must be described. */
 extern int batch_find(const Batch *batch, const pg_uuid_t *id);
+
+/* The same among the items that are gone from the log. */
+extern int batch_find_gone(const Batch *batch, uint32 id_hash);
 
 /* The open items from first up to, but not including, end. */
 extern Selection batch_select_open(const Batch *batch, int first, int end);
