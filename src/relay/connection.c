@@ -79,8 +79,14 @@ conninfo_check(const char *flag, const char *conninfo)
 }
 
 static void
-log_notice(void *unused, const PGresult *notice)
+take_notice(void *argument, const PGresult *notice)
 {
+	Connection *connection = argument;
+	const char *origin = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+
+	/* That warning has no SQLSTATE of its own, and its text is translated. */
+	if (origin != NULL && strcmp(origin, "SyncRepWaitForLSN") == 0)
+		connection->standby_wait_was_cut = true;
 	if (!result_is(notice, "00"))
 		log_warning("the server says: %s", result_message(notice));
 }
@@ -266,7 +272,7 @@ finish_connecting(Connection *connection)
 	free_job(job);
 	if (PQstatus(connection->pg) != CONNECTION_OK)
 		return fail(connection);
-	PQsetNoticeReceiver(connection->pg, log_notice, NULL);
+	PQsetNoticeReceiver(connection->pg, take_notice, connection);
 	PQsetnonblocking(connection->pg, true);
 	connection->was_ever_ready = true;
 	return true;

@@ -29,6 +29,7 @@ typedef struct Connection
 	PGconn *pg;					/* NULL until it is ready for statements */
 	struct ConnectJob *attempt; /* NULL unless it is connecting */
 	bool was_ever_ready;
+	bool standby_wait_was_cut; /* a commit has returned that a synchronous standby may lack; the owner resets this */
 
 	/* Why connection_poll() returned false. */
 	ConnectionFailure failure;

@@ -97,7 +97,6 @@ subtest 'a commit is on the synchronous standby before it is acked' => sub {
 	poll_until(
 		'the relay to wait again and again, or to be done',
 		sub {
-			return sql($primary, "SELECT count(*) $waiting") if is_portable();    # it cannot tell that its wait was cancelled
 			$interruptions += sql($primary, "SELECT count(pg_cancel_backend(pid)) $waiting");
 			return $interruptions >= 4 || !$relay->is_running;
 		});

@@ -274,6 +274,7 @@ begin_transaction(PostgresqlSink *target)
 		return;
 
 	target->is_busy = true;
+	target->connection.standby_wait_was_cut = false;
 	target->deadline = now_ms() + target->connection.timeout_ms;
 	if (!send_transaction(target))
 		give_up_connection(target, "could not send to the database");
@@ -346,6 +347,13 @@ end_transaction(PostgresqlSink *target)
 	{
 		handle_error(target, error);
 		PQclear(error);
+		return;
+	}
+
+	/* The portable edition's await_durable() waits in its own commit, where a cancel is only a warning. */
+	if (target->connection.standby_wait_was_cut)
+	{
+		give_up_connection(target, "the wait for a synchronous standby was cancelled");
 		return;
 	}
 	while ((event = queue_pop(&target->sent)) != NULL)
