@@ -7,6 +7,7 @@
 #include "commands/command.h"
 #include "core/access.h"
 #include "core/args.h"
+#include "core/durability.h"
 #include "core/ids.h"
 #include "core/names.h"
 #include "core/store.h"
@@ -106,5 +107,8 @@ outbox_reply(PG_FUNCTION_ARGS)
 		access_require(CAP_CLAIM, NULL);
 	require_writable("reply");
 	command_reply(&command, ok, result == (Datum) 0 ? NULL : DatumGetJsonbP(result));
+
+	/* A worker with a lease acks the command next, and must not do so for a reply that a crash took back. */
+	durability_commit_synchronously();
 	PG_RETURN_VOID();
 }

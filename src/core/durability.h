@@ -20,7 +20,7 @@ extern void durability_await_standbys(void);
 /* Flushes every commit so far, then waits for the standbys.  Call it after reading, before acting. */
 extern void durability_barrier(void);
 
-/* Makes this transaction's commit wait for the disk and the synchronous standbys, whatever the session has chosen. */
+/* Makes this transaction's commit wait for the disk and the synchronous standbys, by raising synchronous_commit. */
 extern void durability_commit_synchronously(void);
 
 #endif

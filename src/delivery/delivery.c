@@ -142,6 +142,12 @@ delivery_hand_back(Delivery *delivery, Selection *selection, HandBack how)
 {
 	LaneSet lanes;
 
+	/*
+	 * If a crash or a failover opened these events again, the worker's ack of the rest would cover them too.  A call
+	 * that finds nothing to do may repeat one whose commit was cut short.
+	 */
+	if (delivery->lease != NULL)
+		durability_commit_synchronously();
 	if (selection->count == 0)
 		return;
 
@@ -153,12 +159,8 @@ delivery_hand_back(Delivery *delivery, Selection *selection, HandBack how)
 		how.batch_limit = delivery->lease->batch_limit;
 	hand_back(&lanes, delivery->batch, selection, &how);
 	lane_set_save(&lanes);
-	if (delivery->lease == NULL)
-		return;
-	lease_save(delivery->lease);
-
-	/* If a crash or a failover opened these events again, the worker's ack of the rest would cover them too. */
-	durability_commit_synchronously();
+	if (delivery->lease != NULL)
+		lease_save(delivery->lease);
 }
 
 const text *

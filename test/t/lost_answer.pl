@@ -1,4 +1,4 @@
-# An ack without ids covers all that is open, so a nack that a crash or a failover takes back must not be followed by one.
+# A worker's ack rests on its earlier nacks and replies, which a crash or a failover could take back.
 
 use strict;
 use warnings;
@@ -25,15 +25,29 @@ sub lease_two
 	return ($delivery, "{$first->{id}}");
 }
 
+sub crash_after
+{
+	my ($call) = @_;
+
+	sql($node, 'CHECKPOINT');
+	kill STOP => sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+	sql($node, "SET synchronous_commit = off; SELECT outbox.$call");
+	crash_and_restart($node);
+	return;
+}
+
 for my $verb (qw(nack release))
 {
 	my ($delivery, $ids) = lease_two($verb);
 
-	sql($node, 'CHECKPOINT');
-	kill STOP => sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
-	sql($node, "SET synchronous_commit = off; SELECT outbox.$verb('$delivery', '$ids')");
-	crash_and_restart($node);
+	crash_after("$verb('$delivery', '$ids')");
 	is(sql($node, "SELECT outbox.ack('$delivery')"), 1, "a $verb outlives a crash, with synchronous_commit off");
+}
+
+if (!is_portable())
+{
+	crash_after(q{reply('{"command_id": "c", "reply_to": "outbox.replies.elsewhere"}')});
+	is(sql($node, q{SELECT count(*) FROM outbox.events WHERE topic = 'outbox.replies.elsewhere'}), 1, 'and so does a reply');
 }
 
 my $standby = start_standby($node, 'standby');
