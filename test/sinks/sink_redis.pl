@@ -124,6 +124,26 @@ subtest 'a server that cannot store' => sub {
 	is_complete_and_ordered([ $redis->received ], \@others, 'and the others go on');
 };
 
+subtest 'a server that is replaying its append-only file' => sub {
+	my $slow = OutboxTest::Sink::Redis->new;
+
+	# With this delay the replay takes half a minute or more.
+	$slow->command('EVAL', q{for n = 1, 100000 do redis.call('SET', 'filler', n) end}, 0);
+	$slow->stop;
+	$slow->launch(qw(--key-load-delay 300));
+	poll_until('the replay', sub { $slow->command('PING') =~ /LOADING/ });
+	subscribe($node, 'replay', 'max_attempts => 1', topic => 'orders');
+	my @published = publish_series($node, 'orders', 5);
+	my $relay     = start_relay($node, 'replay', $slow->url, flags => ['--drain']);
+
+	$relay->wait_for_log(qr/\] sink: /);
+	like($relay->messages, qr/warning: .*still loading/, 'is away, though it says that it has no such file');
+	$slow->stop;
+	$slow->start;
+	is($relay->finish, 0, 'and the relay outlasts it');
+	is_complete_and_ordered([ $slow->received ], \@published, 'with nothing lost');
+};
+
 subtest 'a server without an append-only file' => sub {
 	$redis->command(qw(CONFIG SET appendonly no));
 	subscribe($node, 'volatile', 'max_attempts => 1');

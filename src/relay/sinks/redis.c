@@ -63,11 +63,17 @@ static bool
 check_persistence(RedisSink *redis)
 {
 	redisReply *reply = redisCommand(redis->context, "INFO persistence");
-	bool is_volatile = reply != NULL && reply->type == REDIS_REPLY_STRING && strstr(reply->str, "aof_enabled:0");
+	const char *info = reply != NULL && reply->type == REDIS_REPLY_STRING ? reply->str : "";
+	bool is_volatile = strstr(info, "aof_enabled:0") != NULL;
+	bool is_loading = strstr(info, "\nloading:1") != NULL;
 
 	if (reply == NULL || (reply->type == REDIS_REPLY_ERROR && starts_with(reply->str, "NOAUTH")))
 		return command_succeeded(redis, "INFO", reply);
 	freeReplyObject(reply);
+
+	/* Redis switches the append-only file off while it replays that file, or loads a copy from its primary. */
+	if (is_loading)
+		return blocking_fail(&redis->base, "the server is still loading its data");
 	if (is_volatile && redis->must_be_durable)
 		return blocking_fatal(&redis->base,
 							  "the server has no append-only file, so a crash would lose events that it has confirmed: "

@@ -27,15 +27,24 @@ sub url           { my ($self) = @_; return 'redis://' . $self->address }
 sub stop          { my ($self) = @_; return $self->{server}->stop('KILL') }
 sub refused_event { return (topic => q{'not-a-stream'}) }
 
-sub start
+# Does not wait for the server to have read its data.
+sub launch
 {
-	my ($self) = @_;
+	my ($self, @flags) = @_;
 
 	$self->{server} = OutboxTest::Process->start(
 		[
 			qw(redis-server --bind 127.0.0.1 --appendonly yes --appendfsync always),
-			'--port', $self->{port}, '--dir', $self->{folder}, '--save', ''
+			'--port', $self->{port}, '--dir', $self->{folder}, '--save', '', @flags
 		]);
+	return;
+}
+
+sub start
+{
+	my ($self) = @_;
+
+	$self->launch;
 	return poll_until('Redis', sub { $self->command('PING') eq 'PONG' });
 }
 
