@@ -23,6 +23,8 @@ select_erased(const Delivery *delivery, const pg_uuid_t *id, Selection *selectio
 	const Batch *batch = delivery->batch;
 	bool found = false;
 
+	if (!batch_lacks_events(batch))
+		return false;
 	for (int item = batch_find_gone(batch, batch_hash_id(id)); item >= delivery->first;
 		 item = batch_detail(batch, item)->previous_with_id)
 	{
@@ -44,7 +46,7 @@ select_erased(const Delivery *delivery, const pg_uuid_t *id, Selection *selectio
 static bool
 select_nameless(const Delivery *delivery, int *next, const pg_uuid_t *id, Selection *selection)
 {
-	if (batch_find_gone(delivery->batch, 0) == NO_ITEM)
+	if (!batch_lacks_events(delivery->batch) || batch_find_gone(delivery->batch, 0) == NO_ITEM)
 		return false;
 	for (int left = delivery->end - delivery->first; left > 0; left--)
 	{

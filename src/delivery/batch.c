@@ -131,7 +131,6 @@ describe_gone(Description *description, int item, uint32 id_hash)
 		description->items[item].previous_with_id = with_hash->item;
 	with_hash->item = item;
 	description->items[item].is_gone = true;
-	description->lacks_events = true;
 }
 
 static void
@@ -211,7 +210,7 @@ batch_describe(Batch *batch)
 		MemoryContextSwitchTo(caller);
 	}
 	log_fetcher_end(&fetcher);
-	if (batch->description->lacks_events)
+	if (batch_lacks_events(batch))
 	{
 		link_gone_items(batch);
 		batch->description->is_tentative = is_holding_off_purging();
@@ -229,8 +228,7 @@ batch_find(const Batch *batch, const pg_uuid_t *id)
 int
 batch_find_gone(const Batch *batch, uint32 id_hash)
 {
-	HTAB *last_gone = batch->description->last_gone;
-	const HashEntry *entry = last_gone == NULL ? NULL : hash_search(last_gone, &id_hash, HASH_FIND, NULL);
+	const HashEntry *entry = hash_search(batch->description->last_gone, &id_hash, HASH_FIND, NULL);
 
 	return entry == NULL ? NO_ITEM : entry->item;
 }

@@ -66,8 +66,7 @@ typedef struct Description
 	ItemDetail *items;
 	int count;
 	int capacity;
-	bool lacks_events; /* some are no longer in the log, so their ids are unknown */
-	bool is_tentative; /* this transaction may have erased those, and so a rollback may bring them back */
+	bool is_tentative; /* this transaction may have erased items that are gone, and a rollback may bring them back */
 	HTAB *last_with_id;
 	HTAB *last_of_key;
 	HTAB *last_gone; /* by id_hash; NULL until one is gone */
@@ -87,6 +86,9 @@ typedef struct Batch
 } Batch;
 
 #define batch_detail(batch, item) (&(batch)->description->items[item])
+
+/* Whether any described item is no longer in the log. */
+#define batch_lacks_events(batch) ((batch)->description->last_gone != NULL)
 
 /* Some of a batch's items, by index. */
 typedef struct Selection
@@ -119,7 +121,7 @@ extern void batch_forget_details(Batch *batch);
 /* The last item with that id, or NO_ITEM.  The batch must be described. */
 extern int batch_find(const Batch *batch, const pg_uuid_t *id);
 
-/* The same among the items that are gone from the log. */
+/* The same among the items that are gone from the log.  The batch must lack some. */
 extern int batch_find_gone(const Batch *batch, uint32 id_hash);
 
 /* The open items from first up to, but not including, end. */
