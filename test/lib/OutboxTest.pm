@@ -16,7 +16,7 @@ use Test::More;
 use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK = qw(start_node start_standby sql sqlstate fails_with session
-  is_portable rewrite_function poll_until poll_sql free_port crash crash_and_restart);
+  is_portable rewrite_function poll_until poll_sql free_port crash crash_and_restart freeze_wal_writer);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 my $settings = slurp_file(dirname(__FILE__) . '/../postgresql.conf');
@@ -154,6 +154,15 @@ sub crash
 	kill KILL => @children;
 	$node->kill9;
 	poll_until('the killed server to be gone', sub { !kill 0, $postmaster, @children });
+	return;
+}
+
+# freeze_wal_writer(NODE) keeps later asynchronous commits in memory, for a crash to take back.
+sub freeze_wal_writer
+{
+	my ($node) = @_;
+
+	kill STOP => sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
 	return;
 }
 

@@ -21,10 +21,9 @@ sub survives
 	my ($function, $disable) = @_;
 	my $name   = "$function$disable";
 	my $worker = session($node);
-	my $writer = sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
 
 	sql($node, "SELECT outbox.subscribe('$name', '{$name}'); CHECKPOINT");
-	kill STOP => $writer;
+	freeze_wal_writer($node);
 	$worker->query("SET synchronous_commit = off; SET outbox.test_disable = '$disable'; SELECT outbox.publish('$name', '1')");
 	is($worker->query('BEGIN; ' . payloads("$function('$name')")), '1', "$function gives the event");
 	crash_and_restart($node);
@@ -41,10 +40,9 @@ sub lease_survives
 {
 	my ($name, $disable, $with) = @_;
 	my $worker = session($node);
-	my $writer = sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
 
 	sql($node, "SELECT outbox.subscribe('$name', '{$name}'), outbox.publish('$name', '1'); CHECKPOINT");
-	kill STOP => $writer;
+	freeze_wal_writer($node);
 	$worker->query("SET outbox.test_disable = '$disable'");
 	$worker->query(sprintf "BEGIN; $with; COMMIT", payloads("lease('$name')"));
 	crash_and_restart($node);

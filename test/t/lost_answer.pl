@@ -30,7 +30,7 @@ sub crash_after
 	my ($call) = @_;
 
 	sql($node, 'CHECKPOINT');
-	kill STOP => sql($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+	freeze_wal_writer($node);
 	sql($node, "SET synchronous_commit = off; SELECT outbox.$call");
 	crash_and_restart($node);
 	return;
